@@ -1,0 +1,1 @@
+//! Headroom's actors: reservations, watchers and leader election.

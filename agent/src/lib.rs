@@ -1,0 +1,1 @@
+//! Headroom's node agent, which turns storage resources into LVM.

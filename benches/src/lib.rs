@@ -1,0 +1,1 @@
+//! Headroom's load-test harness and micro-benchmarks.

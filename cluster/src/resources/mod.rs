@@ -1,0 +1,1 @@
+//! The custom resources as Rust types, and the definitions generated from them.

@@ -1,0 +1,1 @@
+//! A real control plane on loopback, and the tests that run on it.

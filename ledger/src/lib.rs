@@ -1,0 +1,1 @@
+//! Headroom's accounting of pools, volumes and holds.

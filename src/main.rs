@@ -1,0 +1,3 @@
+//! The `headroom` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Headroom's HTTP routes, TLS and status page.
