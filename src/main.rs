@@ -1,3 +1,61 @@
-//! The `headroom` binary.
+//! The `headroom` binary: one module for each subcommand.
 
-fn main() {}
+mod completions;
+#[allow(dead_code)]
+mod connect;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Places Kubernetes pods by the free space of node-local storage.
+#[derive(Parser)]
+#[command(name = "headroom", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match actix::System::new().block_on(cli.command.run()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if terminal::reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::Cli;
+
+    #[test]
+    fn every_subcommand_and_flag_has_help() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            assert!(command.get_about().is_some(), "`{command}` has no description");
+            for flag in command.get_arguments() {
+                assert!(flag.get_help().is_some(), "`{command}` does not describe {}", flag.get_id());
+            }
+        }
+    }
+}
