@@ -3,6 +3,7 @@
 mod completions;
 #[allow(dead_code)]
 mod connect;
+mod crds;
 mod terminal;
 
 use std::process::ExitCode;
@@ -20,12 +21,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Completions(completions::Args),
+    /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds(crds::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Completions(args) => completions::run(args),
+            Self::Crds(args) => crds::run(args),
         }
     }
 }

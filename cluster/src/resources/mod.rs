@@ -1,1 +1,29 @@
-//! The custom resources as Rust types, and the definitions generated from them.
+//! The `storage.deckhouse.io/v1alpha1` resources that the node agent works on, and the
+//! CustomResourceDefinitions generated from them.
+//!
+//! Doc comments on fields become the descriptions that `kubectl explain` shows. Sizes in a status are
+//! quantities kept as text: read them with [`crate::quantity::parse`].
+
+mod block_device;
+mod definitions;
+mod logical_volume;
+mod schema;
+mod snapshot;
+mod volume_group;
+
+pub use block_device::{
+    BlockDevice, BlockDeviceFilter, BlockDeviceFilterSpec, BlockDeviceSpec, BlockDeviceStatus,
+};
+pub use definitions::{definitions, foreign_definitions};
+pub use logical_volume::{
+    LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, SourceKind, ThickOptions, ThinOptions,
+    VolumeCleanup, VolumePhase, VolumeSource, VolumeType,
+};
+pub use schema::{DeviceSelector, SelectorExpression, Size};
+pub use snapshot::{
+    LVMLogicalVolumeSnapshot, LVMLogicalVolumeSnapshotSpec, LVMLogicalVolumeSnapshotStatus, SnapshotPhase,
+};
+pub use volume_group::{
+    FileDeviceSpec, FileDeviceStatus, GroupDevice, GroupNode, GroupPhase, GroupType, LVMVolumeGroup,
+    LVMVolumeGroupSpec, LVMVolumeGroupStatus, LocalGroup, ThinPoolSpec, ThinPoolStatus,
+};

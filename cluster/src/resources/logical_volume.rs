@@ -1,0 +1,133 @@
+//! LVMLogicalVolume.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::schema::{Size, conditions, immutable};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "storage.deckhouse.io", version = "v1alpha1", kind = "LVMLogicalVolume", shortname = "llv")]
+#[kube(status = "LVMLogicalVolumeStatus", derive = "PartialEq", doc = "A thick or thin LVM logical volume.")]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Group", type_ = "string", json_path = ".spec.lvmVolumeGroupName"))]
+#[kube(printcolumn(name = "ThinPool", type_ = "string", json_path = ".spec.thin.poolName"))]
+#[kube(printcolumn(name = "LV", type_ = "string", json_path = ".spec.actualLVNameOnTheNode"))]
+#[kube(printcolumn(name = "Size", type_ = "string", json_path = ".status.actualSize"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "self.type != 'Thin' || (has(self.thin) && !has(self.thick))",
+        "message": "a Thin volume needs thin.poolName and cannot have thick",
+    },
+    {
+        "rule": "self.?thick.?contiguous == oldSelf.?thick.?contiguous",
+        "message": "thick.contiguous cannot be changed",
+    },
+    {
+        "rule": "self.type == 'Thick' || self.?volumeCleanup.orValue('') != 'Discard'",
+        "message": "volumeCleanup Discard is for Thick volumes only",
+    },
+]))]
+pub struct LVMLogicalVolumeSpec {
+    /// The name that LVM gives the volume.
+    #[serde(rename = "actualLVNameOnTheNode")]
+    #[schemars(pattern("^[a-z0-9]([-a-z0-9._]{0,251}[a-z0-9])?$"))]
+    #[schemars(extend("x-kubernetes-validations" = immutable()))]
+    pub lv_name: String,
+    #[serde(rename = "type")]
+    #[schemars(extend("x-kubernetes-validations" = immutable()))]
+    pub type_: VolumeType,
+    /// A quantity, or a percentage of the group's size (thick) or of the pool's allocation limit (thin).
+    /// A volume can grow, and never shrinks.
+    pub size: Size,
+    /// The LVMVolumeGroup resource that holds the volume.
+    #[schemars(pattern("^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"))]
+    #[schemars(extend("x-kubernetes-validations" = immutable()))]
+    pub lvm_volume_group_name: String,
+    /// How to erase the data before the volume is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_cleanup: Option<VolumeCleanup>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = immutable()))]
+    pub thin: Option<ThinOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thick: Option<ThickOptions>,
+    /// The thin volume to clone, or the snapshot to restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = immutable()))]
+    pub source: Option<VolumeSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum VolumeType {
+    Thick,
+    Thin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum VolumeCleanup {
+    RandomFillThreePass,
+    RandomFillSinglePass,
+    Discard,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ThinOptions {
+    /// One of the group's thin pools.
+    #[schemars(length(min = 1))]
+    pub pool_name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ThickOptions {
+    /// Whether the volume must be one unbroken run of extents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contiguous: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct VolumeSource {
+    pub kind: SourceKind,
+    #[schemars(length(min = 1))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    LVMLogicalVolume,
+    LVMLogicalVolumeSnapshot,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LVMLogicalVolumeStatus {
+    /// Failed is not final: the agent tries again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<VolumePhase>,
+    /// Why the volume is not Created.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[schemars(schema_with = "conditions")]
+    pub conditions: Vec<Condition>,
+    /// The size that LVM reports.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub actual_size: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contiguous: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum VolumePhase {
+    Created,
+    Pending,
+    Cleaning,
+    Resizing,
+    Failed,
+}
