@@ -1,0 +1,177 @@
+//! A real etcd and kube-apiserver on loopback.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use openssl::base64::encode_block;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::cluster::Cluster;
+use crate::https::Client;
+use crate::pki::{Authority, Identity};
+use crate::ports::free_port;
+use crate::process::{Process, Scratch};
+use crate::programs::program;
+use crate::{definitions, objects};
+
+/// A control plane with the storage CRDs, no kubelet and no controller-manager.
+///
+/// It is tied to no async runtime, so tests with a runtime each can share one.
+pub struct ControlPlane {
+    api_server: Mutex<Option<Process>>,
+    etcd: Process,
+    etcd_url: String,
+    port: u16,
+    authority: Authority,
+    admin: Identity,
+    kubeconfig: PathBuf,
+    scratch: Scratch,
+}
+
+impl ControlPlane {
+    /// This process's common control plane, started on first use.
+    pub async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<Result<ControlPlane>> = OnceCell::const_new();
+        SHARED.get_or_init(Self::start).await.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    pub async fn start() -> Result<Self> {
+        let scratch = Scratch::new()?;
+        let authority = Authority::new()?;
+        authority.write_secret(&authority.loopback()?, scratch.path())?;
+        let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
+        let mut plane = Self {
+            api_server: Mutex::new(None),
+            etcd: spawn_etcd(&etcd_url, scratch.path())?,
+            etcd_url,
+            port: free_port()?,
+            admin: authority.issue("admin", Some("system:masters"), &[])?,
+            authority,
+            kubeconfig: PathBuf::new(),
+            scratch,
+        };
+        plane.kubeconfig = plane.write_kubeconfig(&plane.admin, "default", plane.port)?;
+        plane.start_api_server().await?;
+        plane.cluster().await?.install(&definitions::for_tests()?).await?;
+        Ok(plane)
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// A new administrator's client, for the current async runtime.
+    pub async fn cluster(&self) -> Result<Cluster> {
+        Cluster::connect(&self.kubeconfig).await
+    }
+
+    /// A command for `kubectl` or `helm` that is aimed at this control plane.
+    pub fn command(&self, name: &str) -> Result<Command> {
+        let mut command = Command::new(program(name)?);
+        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.scratch.path().join("cache"));
+        Ok(command)
+    }
+
+    /// A kubeconfig of `user`, who has only what RBAC objects grant.
+    /// A service account is the user `system:serviceaccount:NAMESPACE:NAME`.
+    pub fn kubeconfig_of(&self, user: &str, namespace: &str) -> Result<PathBuf> {
+        self.write_kubeconfig(&self.authority.issue(user, None, &[])?, namespace, self.port)
+    }
+
+    /// A kubeconfig of a new user who has the RBAC `rules` in the whole cluster.
+    /// They are in the ClusterRole that is named after the user.
+    pub async fn restricted_user(&self, user: &str, namespace: &str, rules: &[Value]) -> Result<PathBuf> {
+        let cluster = self.cluster().await?;
+        cluster.create(&objects::cluster_role(user, rules)).await?;
+        cluster.create(&objects::cluster_role_binding(user, user)).await?;
+        self.kubeconfig_of(user, namespace)
+    }
+
+    /// Kills the API server. etcd keeps the data.
+    pub async fn stop_api_server(&self) {
+        self.api_server.lock().await.take();
+    }
+
+    /// Starts the API server on its old port, and waits until it is ready.
+    pub async fn start_api_server(&self) -> Result<()> {
+        let mut slot = self.api_server.lock().await;
+        ensure!(slot.is_none(), "the API server is running");
+        let server = self.spawn_api_server()?;
+        let client = Client::tls(self.port, &self.authority, Some(&self.admin))?;
+        let ready = async || {
+            self.etcd.ensure_running()?;
+            client.get("/readyz").await?.ok()?;
+            client.get("/api/v1/namespaces/default").await?.ok()
+        };
+        server.until("the API server is ready", ready).await?;
+        *slot = Some(server);
+        Ok(())
+    }
+
+    fn spawn_api_server(&self) -> Result<Process> {
+        let mut command = Command::new(program("kube-apiserver")?);
+        command.current_dir(self.scratch.path()).args([
+            &format!("--etcd-servers={}", self.etcd_url),
+            &format!("--secure-port={}", self.port),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--client-ca-file=ca.crt",
+            "--authorization-mode=RBAC",
+            "--service-account-key-file=tls.crt",
+            "--service-account-signing-key-file=tls.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged=true",
+            "--enable-priority-and-fairness=false",
+            // Each of these waits for a controller that does not run here.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+        ]);
+        Process::spawn(&mut command, &self.scratch.path().join("kube-apiserver.log"))
+    }
+
+    fn write_kubeconfig(&self, user: &Identity, namespace: &str, port: u16) -> Result<PathBuf> {
+        static WRITTEN: AtomicUsize = AtomicUsize::new(0);
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "contexts": [{
+                "name": "sandbox",
+                "context": {"cluster": "sandbox", "user": "sandbox", "namespace": namespace},
+            }],
+            "clusters": [{"name": "sandbox", "cluster": {
+                "server": format!("https://127.0.0.1:{port}"),
+                "certificate-authority-data": encode_block(self.authority.certificate_pem()?.as_bytes()),
+            }}],
+            "users": [{"name": "sandbox", "user": {
+                "client-certificate-data": encode_block(user.certificate_pem()?.as_bytes()),
+                "client-key-data": encode_block(user.key_pem()?.as_bytes()),
+            }}],
+        });
+        let name = format!("kubeconfig-{}", WRITTEN.fetch_add(1, Ordering::Relaxed));
+        self.scratch.write(&name, config.to_string())
+    }
+}
+
+fn spawn_etcd(client_url: &str, folder: &Path) -> Result<Process> {
+    let peer_url = format!("http://127.0.0.1:{}", free_port()?);
+    let mut command = Command::new(program("etcd")?);
+    command.current_dir(folder).args([
+        "--data-dir=etcd",
+        "--unsafe-no-fsync",
+        "--quota-backend-bytes=8589934592",
+        &format!("--listen-client-urls={client_url}"),
+        &format!("--advertise-client-urls={client_url}"),
+        &format!("--listen-peer-urls={peer_url}"),
+        &format!("--initial-advertise-peer-urls={peer_url}"),
+        &format!("--initial-cluster=default={peer_url}"),
+    ]);
+    Process::spawn(&mut command, &folder.join("etcd.log"))
+}
