@@ -12,6 +12,7 @@ const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 // Flags shared by the subcommands that read a cluster. A doc comment would become their description.
 #[derive(clap::Args, Clone, Debug, Default)]
+#[group(id = "cluster")]
 pub struct Args {
     /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's own account]
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]

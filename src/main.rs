@@ -1,9 +1,10 @@
 //! The `headroom` binary: one module for each subcommand.
 
+mod certs;
 mod completions;
-#[allow(dead_code)]
 mod connect;
 mod crds;
+mod scheduler_config;
 mod terminal;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Certs(certs::Args),
+    SchedulerConfig(scheduler_config::Args),
     Completions(completions::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds(crds::Args),
@@ -28,6 +31,8 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Certs(args) => certs::run(args).await,
+            Self::SchedulerConfig(args) => scheduler_config::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::Crds(args) => crds::run(args),
         }
