@@ -1,0 +1,28 @@
+# The service:    docker build -t headroom .
+# The node agent: docker build -t headroom-agent --target agent .
+
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked --package headroom \
+    && cp target/release/headroom /headroom
+
+# The agent runs the host's LVM through nsenter, which this base has. It needs root for that.
+FROM docker.io/library/debian:12-slim AS agent
+# Debian withdraws superseded versions, so a pinned one would break the build.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libssl3 \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /headroom /usr/local/bin/headroom
+ENTRYPOINT ["/usr/local/bin/headroom"]
+CMD ["agent"]
+
+# glibc and OpenSSL, with no shell or package manager.
+FROM gcr.io/distroless/cc-debian12:nonroot AS service
+COPY --from=build /headroom /usr/local/bin/headroom
+USER 65532:65532
+EXPOSE 8099 8081
+ENTRYPOINT ["/usr/local/bin/headroom"]

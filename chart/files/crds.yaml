@@ -1,0 +1,805 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: blockdevices.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: BlockDevice
+    plural: blockdevices
+    shortNames:
+    - bd
+    singular: blockdevice
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.consumable
+      name: Consumable
+      type: boolean
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.path
+      name: Path
+      type: string
+    - jsonPath: .status.actualVGNameOnTheNode
+      name: VG
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A disk or partition that the node agent found.
+        properties:
+          status:
+            properties:
+              actualVGNameOnTheNode:
+                description: The volume group that uses the device, as LVM names it.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consumable:
+                description: Whether the device is blank, so that a volume group may take it.
+                type: boolean
+              fsType:
+                description: LVM2_member for a physical volume, otherwise empty.
+                type: string
+              hotPlug:
+                description: Whether the device is removable.
+                type: boolean
+              lvmVolumeGroupName:
+                description: The LVMVolumeGroup resource that uses the device.
+                type: string
+              machineId:
+                type: string
+              model:
+                type: string
+              nodeName:
+                type: string
+              partUUID:
+                type: string
+              path:
+                description: The device's path on the node, which may change at a reboot.
+                type: string
+              pvUUID:
+                type: string
+              rota:
+                description: Whether the disk rotates.
+                type: boolean
+              serial:
+                type: string
+              size:
+                type: string
+              type:
+                description: "The type that lsblk gives: disk, part, mpath, raid1 and so on."
+                type: string
+              vgUUID:
+                type: string
+              wwn:
+                type: string
+            type: object
+        title: BlockDevice
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: blockdevicefilters.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: BlockDeviceFilter
+    plural: blockdevicefilters
+    shortNames:
+    - bdf
+    singular: blockdevicefilter
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits which devices become BlockDevices. A device must pass every filter.
+        properties:
+          spec:
+            properties:
+              blockDeviceSelector:
+                description: Selects BlockDevices by their labels.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a device must have.
+                    type: object
+                type: object
+            required:
+            - blockDeviceSelector
+            type: object
+        required:
+        - spec
+        title: BlockDeviceFilter
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: lvmvolumegroups.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: LVMVolumeGroup
+    plural: lvmvolumegroups
+    shortNames:
+    - lvg
+    singular: lvmvolumegroup
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.local.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.actualVGNameOnTheNode
+      name: VG
+      type: string
+    - jsonPath: .status.vgSize
+      name: Size
+      type: string
+    - jsonPath: .status.vgFree
+      name: Free
+      type: string
+    - jsonPath: .status.thinPoolReady
+      name: ThinPools
+      type: string
+    - jsonPath: .status.configurationApplied
+      name: Applied
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An LVM volume group on one node, with its thin pools.
+        properties:
+          spec:
+            properties:
+              actualVGNameOnTheNode:
+                description: The name that LVM gives the group.
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              blockDeviceSelector:
+                description: >-
+                  The node's BlockDevices that make up the group. Devices can be added, but not
+                  taken away.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a device must have.
+                    type: object
+                type: object
+              fileDevices:
+                description: Files used as disks. Headroom's agent refuses a group that has any.
+                items:
+                  properties:
+                    directory:
+                      type: string
+                    name:
+                      type: string
+                    size:
+                      type: string
+                  required:
+                  - directory
+                  - name
+                  - size
+                  type: object
+                maxItems: 32
+                type: array
+              local:
+                properties:
+                  nodeName:
+                    description: The node that has the disks.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cannot be changed
+                      rule: self == oldSelf
+                required:
+                - nodeName
+                type: object
+              thinPools:
+                description: >-
+                  Pools for thin volumes. A pool can grow, and stays when it is dropped from this
+                  list.
+                items:
+                  properties:
+                    allocationLimit:
+                      default: 150%
+                      description: >-
+                        How large the pool's volumes may be together, as a percentage of the pool's
+                        size.
+                      pattern: ^[1-9][0-9]{2,3}%$
+                      type: string
+                    name:
+                      type: string
+                    size:
+                      description: A quantity, or a percentage of the group's size.
+                      pattern: ^([0-9]+(\.[0-9]+)?(k|[MGTPE]|[KMGTPE]i)?|([1-9][0-9]?|100)%)$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - name
+                  - size
+                  type: object
+                type: array
+              type:
+                enum:
+                - Local
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - actualVGNameOnTheNode
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: a Local group needs local.nodeName
+              rule: self.type != 'Local' || has(self.local)
+            - message: a group needs blockDeviceSelector or fileDevices
+              rule: >-
+                has(self.blockDeviceSelector) || (has(self.fileDevices) &&
+                size(self.fileDevices) > 0)
+          status:
+            properties:
+              allocatedSize:
+                description: vgSize less vgFree.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              configurationApplied:
+                description: The status of the VGConfigurationApplied condition.
+                type: string
+              extentSize:
+                description: Every volume's size is rounded up to a multiple of this.
+                type: string
+              nodes:
+                items:
+                  properties:
+                    devices:
+                      items:
+                        properties:
+                          blockDevice:
+                            type: string
+                          devSize:
+                            type: string
+                          path:
+                            type: string
+                          pvSize:
+                            type: string
+                          pvUUID:
+                            type: string
+                        type: object
+                      type: array
+                    fileDevices:
+                      items:
+                        properties:
+                          filePath:
+                            type: string
+                          loopDevice:
+                            type: string
+                          name:
+                            type: string
+                          pvUUID:
+                            type: string
+                          size:
+                            type: string
+                        type: object
+                      type: array
+                    name:
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                description: Only a Ready group is offered to pods.
+                enum:
+                - Pending
+                - Ready
+                - NotReady
+                - Terminating
+                - ""
+                type: string
+              thinPoolReady:
+                description: Thin pools that are ready, out of all.
+                type: string
+              thinPools:
+                items:
+                  properties:
+                    actualSize:
+                      type: string
+                    allocatedSize:
+                      description: The sum of the sizes of the pool's volumes and snapshots.
+                      type: string
+                    allocationLimit:
+                      pattern: ^[1-9][0-9]{2,3}%$
+                      type: string
+                    availableSpace:
+                      description: actualSize times allocationLimit, less allocatedSize. May be negative.
+                      type: string
+                    message:
+                      description: Why the pool is not ready.
+                      type: string
+                    name:
+                      type: string
+                    ready:
+                      type: boolean
+                    usedSize:
+                      description: Space that holds data.
+                      type: string
+                  type: object
+                type: array
+              vgFree:
+                description: Space left for thick volumes and thin pools.
+                type: string
+              vgSize:
+                type: string
+              vgUUID:
+                type: string
+            type: object
+        required:
+        - spec
+        title: LVMVolumeGroup
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: lvmlogicalvolumes.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: LVMLogicalVolume
+    plural: lvmlogicalvolumes
+    shortNames:
+    - llv
+    singular: lvmlogicalvolume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.lvmVolumeGroupName
+      name: Group
+      type: string
+    - jsonPath: .spec.thin.poolName
+      name: ThinPool
+      type: string
+    - jsonPath: .spec.actualLVNameOnTheNode
+      name: LV
+      type: string
+    - jsonPath: .status.actualSize
+      name: Size
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A thick or thin LVM logical volume.
+        properties:
+          spec:
+            properties:
+              actualLVNameOnTheNode:
+                description: The name that LVM gives the volume.
+                pattern: ^[a-z0-9]([-a-z0-9._]{0,251}[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              lvmVolumeGroupName:
+                description: The LVMVolumeGroup resource that holds the volume.
+                pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              size:
+                description: |-
+                  A quantity, or a percentage of the group's size (thick) or of the pool's allocation limit (thin).
+                  A volume can grow, and never shrinks.
+                pattern: ^([0-9]+(\.[0-9]+)?(k|[MGTPE]|[KMGTPE]i)?|([1-9][0-9]?|100)%)$
+                x-kubernetes-int-or-string: true
+              source:
+                description: The thin volume to clone, or the snapshot to restore.
+                properties:
+                  kind:
+                    enum:
+                    - LVMLogicalVolume
+                    - LVMLogicalVolumeSnapshot
+                    type: string
+                  name:
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              thick:
+                properties:
+                  contiguous:
+                    description: Whether the volume must be one unbroken run of extents.
+                    type: boolean
+                type: object
+              thin:
+                properties:
+                  poolName:
+                    description: One of the group's thin pools.
+                    minLength: 1
+                    type: string
+                required:
+                - poolName
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              type:
+                enum:
+                - Thick
+                - Thin
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              volumeCleanup:
+                description: How to erase the data before the volume is removed.
+                enum:
+                - RandomFillThreePass
+                - RandomFillSinglePass
+                - Discard
+                type: string
+            required:
+            - actualLVNameOnTheNode
+            - lvmVolumeGroupName
+            - size
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: a Thin volume needs thin.poolName and cannot have thick
+              rule: self.type != 'Thin' || (has(self.thin) && !has(self.thick))
+            - message: thick.contiguous cannot be changed
+              rule: self.?thick.?contiguous == oldSelf.?thick.?contiguous
+            - message: volumeCleanup Discard is for Thick volumes only
+              rule: self.type == 'Thick' || self.?volumeCleanup.orValue('') != 'Discard'
+          status:
+            properties:
+              actualSize:
+                description: The size that LVM reports.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              contiguous:
+                type: boolean
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                description: "Failed is not final: the agent tries again."
+                enum:
+                - Created
+                - Pending
+                - Cleaning
+                - Resizing
+                - Failed
+                type: string
+              reason:
+                description: Why the volume is not Created.
+                type: string
+            type: object
+        required:
+        - spec
+        title: LVMLogicalVolume
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: lvmlogicalvolumesnapshots.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: LVMLogicalVolumeSnapshot
+    plural: lvmlogicalvolumesnapshots
+    shortNames:
+    - llvs
+    singular: lvmlogicalvolumesnapshot
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.lvmLogicalVolumeName
+      name: Source
+      type: string
+    - jsonPath: .status.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.usedSize
+      name: Used
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A snapshot of a thin LVMLogicalVolume.
+        properties:
+          spec:
+            properties:
+              actualSnapshotNameOnTheNode:
+                description: The name that LVM gives the snapshot. By default, the resource's name.
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              lvmLogicalVolumeName:
+                description: The LVMLogicalVolume resource to take the snapshot of.
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - lvmLogicalVolumeName
+            type: object
+          status:
+            properties:
+              actualLVNameOnTheNode:
+                description: The source volume, as LVM names it.
+                type: string
+              actualVGNameOnTheNode:
+                description: The volume group, as LVM names it.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodeName:
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                enum:
+                - Created
+                - Pending
+                - Failed
+                type: string
+              reason:
+                description: Why the snapshot is not Created.
+                type: string
+              size:
+                type: string
+              usedSize:
+                description: Space that held data when the snapshot was taken.
+                type: string
+            type: object
+        required:
+        - spec
+        title: LVMLogicalVolumeSnapshot
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

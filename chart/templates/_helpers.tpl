@@ -1,0 +1,111 @@
+{{/* Short enough for a CronJob's 52 characters once "-certs" is added. */}}
+{{- define "headroom.name" -}}
+{{- $derived := ternary .Release.Name (printf "%s-headroom" .Release.Name) (contains "headroom" .Release.Name) -}}
+{{- .Values.fullnameOverride | default ($derived | replace "." "-" | trunc 46 | trimSuffix "-") -}}
+{{- end -}}
+
+{{/* For objects without a namespace, so that equal release names in two namespaces do not collide. */}}
+{{- define "headroom.clusterName" -}}
+{{ include "headroom.name" . }}.{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "headroom.host" -}}
+{{ include "headroom.name" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "headroom.selector" -}}
+app.kubernetes.io/name: headroom
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "headroom.labels" -}}
+{{- $ := first . -}}
+{{ include "headroom.selector" . }}
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{/* The metadata of a namespaced object, ending in its labels. Takes (list $ COMPONENT NAME). */}}
+{{- define "headroom.metadata" -}}
+name: {{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "headroom.labels" (initial .) | nindent 2 }}
+{{- end -}}
+
+{{/* The body of a binding. Takes (list $ ROLE_KIND ROLE ACCOUNT). */}}
+{{- define "headroom.binding" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 3 }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end -}}
+
+{{/* Takes (list IMAGE_VALUES DEFAULT_TAG). */}}
+{{- define "headroom.image" -}}
+{{- $image := first . -}}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default (last .)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end -}}
+
+{{- define "headroom.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end -}}
+
+{{/* The part of a pod's spec that all but the agent share. */}}
+{{- define "headroom.podSettings" -}}
+{{- $settings := dict "securityContext" .Values.podSecurityContext -}}
+{{- range list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" -}}
+{{- if get $.Values . }}{{ $_ := set $settings . (get $.Values .) }}{{ end -}}
+{{- end -}}
+{{ toYaml $settings }}
+{{- end -}}
+
+{{/* A preference only, so that a one-node cluster runs every replica. Takes (list $ COMPONENT). */}}
+{{- define "headroom.spread" -}}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
+    labelSelector:
+      matchLabels:
+        {{- include "headroom.selector" . | nindent 8 }}
+{{- end -}}
+
+{{/* Takes (list $ COMPONENT NAME). */}}
+{{- define "headroom.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "headroom.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "headroom.selector" (initial .) | nindent 6 }}
+{{- end -}}
+
+{{/* scheduler.mode, with auto resolved. */}}
+{{- define "headroom.schedulerMode" -}}
+{{- if ne .Values.scheduler.mode "auto" -}}
+{{ .Values.scheduler.mode }}
+{{- else if .Capabilities.APIVersions.Has "deckhouse.io/v1alpha1/KubeSchedulerWebhookConfiguration" -}}
+deckhouse
+{{- else -}}
+bundled
+{{- end -}}
+{{- end -}}

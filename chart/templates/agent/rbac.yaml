@@ -1,0 +1,42 @@
+{{- if .Values.agent.enabled -}}
+{{- $name := printf "%s-agent" (include "headroom.name" .) -}}
+{{- $role := printf "%s:agent" (include "headroom.clusterName" .) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "headroom.metadata" (list . "agent" $name) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $role }}
+  labels:
+    {{- include "headroom.labels" (list . "agent") | nindent 4 }}
+rules:
+  - apiGroups: [storage.deckhouse.io]
+    resources: [blockdevices]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [blockdevicefilters]
+    verbs: [list, watch]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmvolumegroups]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmlogicalvolumes, lvmlogicalvolumesnapshots]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmvolumegroups/status, lvmlogicalvolumes/status, lvmlogicalvolumesnapshots/status]
+    verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $role }}
+  labels:
+    {{- include "headroom.labels" (list . "agent") | nindent 4 }}
+{{ include "headroom.binding" (list . "ClusterRole" $role $name) }}
+{{- end }}

@@ -1,0 +1,20 @@
+{{- /* Values that are each valid, but together would install something that does not work. */ -}}
+{{- $mode := include "headroom.schedulerMode" . -}}
+{{- if and (eq .Values.tls.mode "secret") (not .Values.tls.secretName) -}}
+{{- fail "tls.mode=secret needs tls.secretName" -}}
+{{- end -}}
+{{- if and (ne .Values.tls.mode "secret") .Values.tls.secretName -}}
+{{- fail "tls.secretName is only used with tls.mode=secret; set that too" -}}
+{{- end -}}
+{{- if and (ne .Values.tls.mode "cert-manager") .Values.tls.issuerRef -}}
+{{- fail "tls.issuerRef is only used with tls.mode=cert-manager; set that too" -}}
+{{- end -}}
+{{- if and .Values.tls.verifyClients (eq $mode "deckhouse") -}}
+{{- fail "tls.verifyClients would lock out Deckhouse's scheduler, which has no client certificate" -}}
+{{- end -}}
+{{- if and .Values.networkPolicy.enabled (ne $mode "bundled") (not .Values.networkPolicy.apiFrom) -}}
+{{- fail "networkPolicy.apiFrom must admit your kube-scheduler, or it would place pods without asking Headroom" -}}
+{{- end -}}
+{{- if and (eq $mode "bundled") (eq .Values.scheduler.bundled.name "default-scheduler") -}}
+{{- fail "scheduler.bundled.name must not be default-scheduler: two schedulers would place the same pods" -}}
+{{- end -}}

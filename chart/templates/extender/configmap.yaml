@@ -1,0 +1,25 @@
+{{- $name := include "headroom.name" . -}}
+{{- $config := dict
+  "listen" ":8099"
+  "health-probe-bind-address" ":8081"
+  "cert-file" "/etc/headroom/tls/tls.crt"
+  "key-file" "/etc/headroom/tls/tls.key"
+  "drivers" .Values.drivers
+  "namespace" .Release.Namespace
+  "instance" $name
+-}}
+{{- /* Even with one replica, since a rollout runs two for a moment. */ -}}
+{{- $_ := set $config "leader-election" true -}}
+{{- if .Values.tls.verifyClients -}}
+{{- $_ := set $config "client-ca-file" "/etc/headroom/tls/ca.crt" -}}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
+data:
+  config.yaml: |
+    {{- toYaml $config | nindent 4 }}
+    {{- with .Values.config }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}

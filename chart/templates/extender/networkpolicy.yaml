@@ -1,0 +1,29 @@
+{{- if .Values.networkPolicy.enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "headroom.metadata" (list . "extender" (include "headroom.name" .)) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "headroom.selector" (list . "extender") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 8099
+      from:
+        {{- range list "extender" "scheduler" }}
+        - podSelector:
+            matchLabels:
+              {{- include "headroom.selector" (list $ .) | nindent 14 }}
+        {{- end }}
+        {{- with .Values.networkPolicy.apiFrom }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    - ports:
+        - port: 8081
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,98 @@
+{{- $name := include "headroom.name" . -}}
+{{- $clusterName := include "headroom.clusterName" . -}}
+{{- $local := "local.csi.storage.deckhouse.io" -}}
+{{- $replicated := "replicated.csi.storage.deckhouse.io" -}}
+{{- $drivers := .Values.drivers -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}
+  labels:
+    {{- include "headroom.labels" (list . "extender") | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes]
+    verbs: [get, list, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots, volumesnapshotcontents]
+    verbs: [get, list, watch]
+  {{- if or (has $local $drivers) (has $replicated $drivers) }}
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmvolumegroups, lvmlogicalvolumes, lvmlogicalvolumesnapshots]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if has $replicated $drivers }}
+  - apiGroups: [storage.deckhouse.io]
+    resources: [replicatedstorageclasses, replicatedstoragepools, replicatedvolumes]
+    verbs: [get, list, watch]
+  - apiGroups: [deckhouse.io]
+    resources: [moduleconfigs]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- range list "topolvm.io" "topolvm.cybozu.com" }}
+  {{- if has . $drivers }}
+  - apiGroups: [{{ . }}]
+    resources: [logicalvolumes]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- end }}
+  {{- if has "local.csi.openebs.io" $drivers }}
+  - apiGroups: [local.openebs.io]
+    resources: [lvmnodes, lvmvolumes]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if without $drivers $local $replicated "topolvm.io" "topolvm.cybozu.com" "local.csi.openebs.io" }}
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csistoragecapacities]
+    verbs: [get, list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}
+  labels:
+    {{- include "headroom.labels" (list . "extender") | nindent 4 }}
+{{ include "headroom.binding" (list . "ClusterRole" $clusterName $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
+# Kubernetes cannot limit `create` to a name.
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-reservations]
+    verbs: [get, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    verbs: [create]
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    resourceNames: [{{ $name }}-wake]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
+{{ include "headroom.binding" (list . "Role" $name $name) }}

@@ -1,0 +1,134 @@
+# No image is published: build one from the Dockerfile and push it to a registry of yours.
+image:
+  repository: headroom
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The name of the Service, and the prefix of the other objects. Empty derives it from the release.
+fullnameOverride: ""
+clusterDomain: cluster.local
+
+# The provisioners whose claims Headroom holds space for. Its permissions follow this list.
+drivers:
+  - local.csi.storage.deckhouse.io
+  - replicated.csi.storage.deckhouse.io
+
+# Keys of the service's configuration file, such as strategy, spare or log-level. The chart sets
+# the addresses, the files, the drivers and leader election itself.
+config: {}
+
+# One replica leads and the others forward to it.
+replicas: 2
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# These apply to the service, the bundled scheduler and the certificate Jobs.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+scheduler:
+  # deckhouse: register with the cluster's scheduler through a KubeSchedulerWebhookConfiguration.
+  # bundled:   run a second kube-scheduler, which pods choose with schedulerName.
+  # external:  neither; configure your own with `headroom scheduler-config`.
+  # auto:      deckhouse where its API exists, and otherwise bundled.
+  mode: auto
+  # How much Headroom's scores count beside the scheduler's own.
+  weight: 5
+  deckhouse:
+    # Let Headroom veto preemptions that would not free space. Older Deckhouse releases reject the field.
+    preempt: false
+  bundled:
+    # What pods put in spec.schedulerName.
+    name: headroom
+    replicas: 2
+    image:
+      repository: registry.k8s.io/kube-scheduler
+      # Empty means the cluster's version.
+      tag: ""
+      pullPolicy: IfNotPresent
+    resources:
+      requests:
+        cpu: 100m
+        memory: 128Mi
+
+tls:
+  # hook:         a Job makes a CA and a certificate, and a daily CronJob renews them.
+  # cert-manager: cert-manager does.
+  # secret:       you do, in the Secret below.
+  mode: hook
+  # The life of a certificate from the hook or cert-manager. It is renewed with a third left.
+  days: 365
+  # For mode secret: a Secret in the release's namespace with ca.crt, tls.crt and tls.key.
+  secretName: ""
+  # For mode cert-manager: an issuer that fills ca.crt, as {name, kind, group}. Empty makes a private CA.
+  issuerRef: {}
+  # Serve only callers whose certificate the same CA signed. Deckhouse's scheduler has none.
+  verifyClients: false
+
+crds:
+  # Install the LVM resource definitions. Deckhouse has its own. They stay after an uninstall.
+  install: false
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may call the API, besides the replicas and the bundled scheduler.
+  # A scheduler on the host's network needs an ipBlock.
+  apiFrom: []
+  # Peers that may read metrics. Empty means everyone.
+  metricsFrom: []
+
+verticalPodAutoscaler:
+  enabled: false
+  updateMode: Initial
+
+monitoring:
+  # For the Prometheus Operator. The labels are those that your Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# The node agent, which runs LVM on each node. Leave it off where Deckhouse runs its own.
+agent:
+  enabled: false
+  # Built from the Dockerfile's target "agent".
+  image:
+    repository: headroom-agent
+    tag: ""
+    pullPolicy: IfNotPresent
+  # More flags of `headroom agent`, such as --external-controller.
+  extraArgs: []
+  # Choose the nodes that have lvm2 installed.
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  priorityClassName: ""
+  # No memory limit: the LVM commands count against it, and must not be killed halfway.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
