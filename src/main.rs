@@ -4,8 +4,10 @@ mod certs;
 mod completions;
 mod connect;
 mod crds;
+mod remote;
 mod scheduler_config;
 mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -21,6 +23,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Watch(watch::Args),
     Certs(certs::Args),
     SchedulerConfig(scheduler_config::Args),
     Completions(completions::Args),
@@ -31,6 +34,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Watch(args) => watch::run(args).await,
             Self::Certs(args) => certs::run(args).await,
             Self::SchedulerConfig(args) => scheduler_config::run(args).await,
             Self::Completions(args) => completions::run(args),

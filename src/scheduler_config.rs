@@ -8,19 +8,19 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use openssl::x509::X509;
 use serde_json::{Value, json};
 
-use crate::{certs, connect};
+use crate::{certs, connect, remote};
 
 /// The chart puts this on its Service, to name the TLS Secret.
 const SECRET_ANNOTATION: &str = "headroom.dev/tls-secret";
-const SERVICE_LABELS: &str = "app.kubernetes.io/name=headroom,app.kubernetes.io/component=extender";
+/// The labels of the chart's Service.
+pub const SERVICE_LABELS: &str = "app.kubernetes.io/name=headroom,app.kubernetes.io/component=extender";
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// Print a KubeSchedulerConfiguration that makes kube-scheduler ask Headroom
 ///
-/// The address and CA are read from the Helm release in the cluster, or given with --url and --ca-file.
+/// The address and CA are read from the Helm release in the cluster, or given with --url and --certificate-authority.
 /// Save the output on each control plane node, and pass it to kube-scheduler with --config.
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,11 +28,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "url")]
     service: Option<String>,
     /// Where the scheduler reaches Headroom, as https://HOST:PORT [default: the Service's cluster IP]
-    #[arg(long, requires = "ca_file", value_parser = base_url)]
+    #[arg(long, requires = "certificate_authority", value_parser = base_url)]
     url: Option<String>,
     /// The CA of Headroom's certificate, for --url; it is copied into the output
     #[arg(long, value_name = "FILE", requires = "url")]
-    ca_file: Option<PathBuf>,
+    certificate_authority: Option<PathBuf>,
     /// The scheduler's own kubeconfig; empty for a scheduler that uses its pod's account
     #[arg(long, value_name = "PATH", default_value = "/etc/kubernetes/scheduler.conf")]
     scheduler_kubeconfig: String,
@@ -54,7 +54,7 @@ struct Endpoint {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let endpoint = match (&args.url, &args.ca_file) {
+    let endpoint = match (&args.url, &args.certificate_authority) {
         (Some(url), Some(file)) => Endpoint { url: url.clone(), ca_pem: read_ca(file)?, server_name: None },
         _ => find_endpoint(&args).await?,
     };
@@ -112,12 +112,12 @@ async fn find_endpoint(args: &Args) -> Result<Endpoint> {
     );
     let service = found.first().with_context(|| {
         let named = args.service.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-        format!("namespace {namespace} has no Headroom Service{named}; pass the release's namespace with -n, or use --url and --ca-file")
+        format!("namespace {namespace} has no Headroom Service{named}; pass the release's namespace with -n, or use --url and --certificate-authority")
     })?;
 
     let name = service.name_any();
     let address = cluster_address(service).with_context(|| {
-        format!("Service {name} has no cluster IP and https port; use --url and --ca-file")
+        format!("Service {name} has no cluster IP and https port; use --url and --certificate-authority")
     })?;
     let secret_name = service.annotations().get(SECRET_ANNOTATION);
     let secret_name = secret_name.with_context(|| format!("Service {name} lacks {SECRET_ANNOTATION}"))?;
@@ -139,12 +139,9 @@ fn cluster_address(service: &Service) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip, port.port.try_into().ok()?))
 }
 
-/// Only the certificates of the file, so that a key beside them is not printed.
 fn read_ca(file: &Path) -> Result<Vec<u8>> {
-    let text = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let certificates = X509::stack_from_pem(&text).unwrap_or_default();
-    ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
-    Ok(certificates.iter().map(|certificate| certificate.to_pem()).collect::<Result<Vec<_>, _>>()?.concat())
+    let pems = remote::read_certificates(file)?.into_iter().map(|certificate| certificate.to_pem());
+    Ok(pems.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 fn base_url(text: &str) -> Result<String> {

@@ -1,0 +1,116 @@
+//! Carrying on through faults, and mentioning each once.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::ListParams;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+
+use super::Screen;
+use super::output::Line;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+
+/// The run of failures of one connection.
+#[derive(Default)]
+pub struct Retry {
+    failures: u32,
+    is_reported: bool,
+}
+
+impl Retry {
+    /// Says so on the screen, unless it has since the last success.
+    pub async fn report(&mut self, screen: &Screen, subject: &str, error: &anyhow::Error) {
+        if !std::mem::replace(&mut self.is_reported, true) {
+            screen
+                .show(vec![Line::notice(format!(
+                    "cannot follow {subject}, and will keep trying: {}",
+                    cause(error)
+                ))])
+                .await;
+        }
+    }
+
+    pub fn next_pause(&mut self) -> Duration {
+        self.failures += 1;
+        FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures - 1)).min(LONGEST_PAUSE)
+    }
+}
+
+fn cause(error: &anyhow::Error) -> String {
+    let refusal = error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.message.clone()),
+        _ => None,
+    });
+    refusal.unwrap_or_else(|| error.root_cause().to_string())
+}
+
+/// Tries the list of a watch once, so that a refusal can be an error rather than an endless retry.
+pub async fn has_objects<K>(api: &Api<K>, config: watcher::Config) -> kube::Result<bool>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let watcher::Config { label_selector, field_selector, .. } = config;
+    let params = ListParams { label_selector, field_selector, ..ListParams::default().limit(1) };
+    let list = api.list_metadata(&params).await?;
+    Ok(!list.items.is_empty() || list.metadata.continue_.is_some_and(|token| !token.is_empty()))
+}
+
+/// A watch that never ends.
+pub struct EndlessWatch<K> {
+    api: Api<K>,
+    config: watcher::Config,
+    subject: String,
+    events: BoxStream<'static, watcher::Result<Event<K>>>,
+    retry: Retry,
+}
+
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> EndlessWatch<K> {
+    pub fn new(api: Api<K>, config: watcher::Config, subject: String) -> Self {
+        let events = watcher::watcher(api.clone(), config.clone()).boxed();
+        Self { api, config, subject, events, retry: Retry::default() }
+    }
+
+    pub async fn next(&mut self, screen: &Screen) -> Event<K> {
+        loop {
+            let error = match self.events.next().await {
+                // A list that keeps failing starts with `Init` each time.
+                Some(Ok(Event::Init)) => return Event::Init,
+                Some(Ok(event)) => {
+                    self.retry = Retry::default();
+                    return event;
+                }
+                // Routine: the watch fell behind, and the watcher lists again.
+                Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
+                Some(Err(error)) => error,
+                None => watcher::Error::NoResourceVersion,
+            };
+            // After a lost connection the watcher resumes and misses nothing. After a refusal it may never.
+            if !matches!(
+                &error,
+                watcher::Error::WatchFailed(_) | watcher::Error::WatchStartFailed(kube::Error::Service(_))
+            ) {
+                self.events = watcher::watcher(self.api.clone(), self.config.clone()).boxed();
+            }
+            self.retry.report(screen, &self.subject, &error.into()).await;
+            tokio::time::sleep(self.retry.next_pause()).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_limit() {
+        let mut retry = Retry::default();
+        let pauses: Vec<_> = (0..100).map(|_| retry.next_pause().as_secs()).collect();
+        assert_eq!((&pauses[..6], pauses[99]), (&[1, 2, 4, 8, 16, 16][..], 16));
+    }
+}
