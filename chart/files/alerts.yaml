@@ -19,7 +19,7 @@ groups:
           summary: "{{ $labels.pod }} has not read the cluster's {{ $labels.kind }}"
           description: Its log names the cause, most often a missing permission or resource definition.
       - alert: HeadroomStale
-        expr: headroom_watcher_staleness_seconds{SCOPE} > 60
+        expr: headroom_watcher_staleness_seconds{SCOPE} > 30
         for: 2m
         labels:
           severity: warning

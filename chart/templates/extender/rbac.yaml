@@ -81,7 +81,10 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ $name }}-reservations]
+    resourceNames:
+      {{- range until 16 }}
+      - {{ $name }}-reservations-{{ . }}
+      {{- end }}
     verbs: [get, update]
   - apiGroups: [storage.k8s.io]
     resources: [csistoragecapacities]
