@@ -17,6 +17,8 @@ use crate::process::{Process, Scratch};
 use crate::programs::program;
 use crate::{definitions, objects};
 
+const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
+
 /// A control plane with the storage CRDs, no kubelet and no controller-manager.
 ///
 /// It is tied to no async runtime, so tests with a runtime each can share one.
@@ -39,6 +41,13 @@ impl ControlPlane {
     }
 
     pub async fn start() -> Result<Self> {
+        let plane = Self::start_bare().await?;
+        plane.cluster().await?.install(&definitions::for_tests()?).await?;
+        Ok(plane)
+    }
+
+    /// Starts a control plane with no CRDs.
+    pub async fn start_bare() -> Result<Self> {
         let scratch = Scratch::new()?;
         let authority = Authority::new()?;
         authority.write_secret(&authority.loopback()?, scratch.path())?;
@@ -53,15 +62,31 @@ impl ControlPlane {
             kubeconfig: PathBuf::new(),
             scratch,
         };
-        plane.kubeconfig = plane.write_kubeconfig(&plane.admin, "default", plane.port)?;
+        plane.kubeconfig = plane.write_kubeconfig(&plane.admin, "default", &plane.url())?;
         plane.start_api_server().await?;
-        plane.cluster().await?.install(&definitions::for_tests()?).await?;
         Ok(plane)
     }
 
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    pub fn ca_file(&self) -> PathBuf {
+        self.scratch.path().join("ca.crt")
+    }
+
+    /// The audit log: a line of JSON for each request of a service account.
+    pub fn audit_log(&self) -> PathBuf {
+        self.scratch.path().join("audit.log")
+    }
+
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd_url
     }
 
     /// A new administrator's client, for the current async runtime.
@@ -79,7 +104,16 @@ impl ControlPlane {
     /// A kubeconfig of `user`, who has only what RBAC objects grant.
     /// A service account is the user `system:serviceaccount:NAMESPACE:NAME`.
     pub fn kubeconfig_of(&self, user: &str, namespace: &str) -> Result<PathBuf> {
-        self.write_kubeconfig(&self.authority.issue(user, None, &[])?, namespace, self.port)
+        let group = user.starts_with("system:serviceaccount:").then_some(SERVICE_ACCOUNTS);
+        self.write_kubeconfig(&self.authority.issue(user, group, &[])?, namespace, &self.url())
+    }
+
+    pub(crate) fn kubeconfig_through(&self, url: &str) -> Result<PathBuf> {
+        self.write_kubeconfig(&self.admin, "default", url)
+    }
+
+    pub(crate) fn admin_client(&self) -> Result<Client> {
+        Client::tls(self.port, &self.authority, Some(&self.admin))
     }
 
     /// A kubeconfig of a new user who has the RBAC `rules` in the whole cluster.
@@ -101,7 +135,7 @@ impl ControlPlane {
         let mut slot = self.api_server.lock().await;
         ensure!(slot.is_none(), "the API server is running");
         let server = self.spawn_api_server()?;
-        let client = Client::tls(self.port, &self.authority, Some(&self.admin))?;
+        let client = self.admin_client()?;
         let ready = async || {
             self.etcd.ensure_running()?;
             client.get("/readyz").await?.ok()?;
@@ -113,6 +147,13 @@ impl ControlPlane {
     }
 
     fn spawn_api_server(&self) -> Result<Process> {
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": [{"level": "Metadata", "userGroups": [SERVICE_ACCOUNTS]}],
+        });
+        self.scratch.write("audit-policy.json", policy.to_string())?;
         let mut command = Command::new(program("kube-apiserver")?);
         command.current_dir(self.scratch.path()).args([
             &format!("--etcd-servers={}", self.etcd_url),
@@ -128,6 +169,8 @@ impl ControlPlane {
             "--service-account-signing-key-file=tls.key",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
+            "--audit-policy-file=audit-policy.json",
+            "--audit-log-path=audit.log",
             "--allow-privileged=true",
             "--enable-priority-and-fairness=false",
             // Each of these waits for a controller that does not run here.
@@ -136,7 +179,7 @@ impl ControlPlane {
         Process::spawn(&mut command, &self.scratch.path().join("kube-apiserver.log"))
     }
 
-    fn write_kubeconfig(&self, user: &Identity, namespace: &str, port: u16) -> Result<PathBuf> {
+    fn write_kubeconfig(&self, user: &Identity, namespace: &str, url: &str) -> Result<PathBuf> {
         static WRITTEN: AtomicUsize = AtomicUsize::new(0);
         let config = json!({
             "apiVersion": "v1",
@@ -147,7 +190,7 @@ impl ControlPlane {
                 "context": {"cluster": "sandbox", "user": "sandbox", "namespace": namespace},
             }],
             "clusters": [{"name": "sandbox", "cluster": {
-                "server": format!("https://127.0.0.1:{port}"),
+                "server": url,
                 "certificate-authority-data": encode_block(self.authority.certificate_pem()?.as_bytes()),
             }}],
             "users": [{"name": "sandbox", "user": {

@@ -1,6 +1,7 @@
 //! One test's corner of a control plane.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -77,7 +78,12 @@ impl<'plane> Scene<'plane> {
 
     /// A Headroom with the administrator's rights, which keeps its own objects in the scene.
     pub fn headroom(&self) -> Launch {
-        Headroom::on_cluster(self.plane.kubeconfig()).config(json!({"namespace": self.name}))
+        self.headroom_as(self.plane.kubeconfig())
+    }
+
+    /// The same with another kubeconfig, such as a restricted user's or a relay's.
+    pub fn headroom_as(&self, kubeconfig: impl Into<PathBuf>) -> Launch {
+        Headroom::on_cluster(kubeconfig).config(json!({"namespace": self.name}))
     }
 
     /// Starts the scene's scheduler with one extender, such as `headroom.extender()`.

@@ -2,4 +2,21 @@
 //!
 //! They form one program so that they link once and share a control plane.
 
+mod access;
+mod bursts;
+mod certificates;
+mod claims;
+mod drivers;
+mod failover;
+mod lifecycle;
+mod observing;
+mod placing;
+mod preemption;
+mod programs;
+mod replicated;
+mod sample;
 mod sandbox;
+mod space;
+mod waking;
+mod watching;
+mod wire;

@@ -1,0 +1,210 @@
+//! Restarts and replicas: there is one ledger, whichever process is asked and whichever has died.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use headroom_integration::*;
+use serde_json::json;
+
+use crate::watching::ensure_fails_closed;
+
+async fn is_leader(replica: &Headroom) -> Result<bool> {
+    Ok(replica.metric("headroom_leader", &[]).await? == 1.0)
+}
+
+/// Whether `bytes` would be granted now. The reservation expires at once.
+async fn grants(replica: &Headroom, bytes: i64, pools: &[String]) -> bool {
+    replica.reserve("probe", "0", bytes, pools).await.is_ok_and(|granted| granted == pools)
+}
+
+async fn until_granting(replica: &Headroom, pools: &[String]) -> Result<()> {
+    eventually("the replica grants", async || {
+        ensure!(grants(replica, GI, pools).await);
+        Ok(())
+    })
+    .await
+}
+
+/// Two replicas over one 100Gi group.
+struct Pair {
+    nodes: Vec<String>,
+    leader: Headroom,
+    follower: Headroom,
+}
+
+impl Pair {
+    async fn start(scene: &Scene<'_>) -> Result<Self> {
+        Self::start_with(scene, scene.headroom()).await
+    }
+
+    async fn start_with(scene: &Scene<'_>, leader: Launch) -> Result<Self> {
+        let nodes = scene.add_groups(&[100 * GI]).await?;
+        let (authority, config) = (Authority::new()?, json!({"leader-election": true}));
+        let leader = leader.authority(&authority).config(config.clone()).start().await?;
+        until_granting(&leader, &nodes).await?;
+        let follower = scene.headroom().authority(&authority).config(config).start().await?;
+        until_granting(&follower, &nodes).await?;
+        ensure!(is_leader(&leader).await? && !is_leader(&follower).await?, "the first replica does not lead");
+        Ok(Self { nodes, leader, follower })
+    }
+
+    /// Waits until the follower leads and grants. All the while, it must pass pods without claims.
+    async fn until_taken_over(&self, scene: &Scene<'_>) -> Result<Duration> {
+        let since = Instant::now();
+        eventually("the follower takes over", async || {
+            let stateless = self.follower.filter(&scene.pod("stateless", &[]), &self.nodes).await;
+            assert_eq!(stateless.expect("a pod without claims is answered").passed, self.nodes);
+            ensure!(is_leader(&self.follower).await? && grants(&self.follower, GI, &self.nodes).await);
+            Ok(())
+        })
+        .await?;
+        Ok(since.elapsed())
+    }
+}
+
+#[tokio::test]
+async fn a_narrowed_reservation_survives_a_kill_until_its_ttl() -> Result<()> {
+    let scene = Scene::shared("stored").await?;
+    let nodes = scene.add_groups(&[100 * GI; 2]).await?;
+    let mut headroom = scene.headroom().start().await?;
+    for (id, ttl, node) in [("brief", "8s", &nodes[1]), ("lasting", "10m", &nodes[0])] {
+        assert_eq!(headroom.reserve(id, "1m", 40 * GI, &nodes).await?.len(), 2);
+        headroom.narrow(id, ttl, node).await?;
+    }
+    headroom.process.signal(Signal::Kill)?;
+    headroom.process.exited().await?;
+    let stored = scene.cluster.list("v1", "ConfigMap", Some(&scene.name)).await?;
+    assert!(
+        stored.iter().any(|map| objects::name_of(map).starts_with("headroom-reservations")),
+        "{stored:?}"
+    );
+
+    headroom.respawn()?;
+    eventually("it grants again", async || {
+        assert!(!grants(&headroom, 61 * GI, &nodes[..1]).await, "the stored bytes were given out again");
+        ensure!(grants(&headroom, 60 * GI, &nodes[..1]).await);
+        Ok(())
+    })
+    .await?;
+    headroom.until_pool(&nodes[1], "held", 0).await?;
+    assert_eq!(headroom.pool_bytes(&nodes[0], "held").await?, 40 * GI);
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_replicas_give_each_byte_out_once() -> Result<()> {
+    let scene = Scene::shared("replicas").await?;
+    let Pair { nodes, leader, follower } = Pair::start(&scene).await?;
+    let ids: Vec<_> = (0..32).map(|index| format!("volume-{index}")).collect();
+    let asked = ids.iter().zip([&leader, &follower].into_iter().cycle());
+    let answers = try_join_all(asked.map(|(id, replica)| replica.reserve(id, "5m", 30 * GI, &nodes))).await?;
+    assert_eq!(answers.iter().filter(|granted| !granted.is_empty()).count(), 3);
+
+    scene.cluster.create(&scene.claim("data", 10 * GI)).await?;
+    assert_eq!(follower.filter(&scene.pod("db", &["data"]), &nodes).await?.passed, nodes);
+    for replica in [&leader, &follower] {
+        assert_eq!(replica.pool_bytes(&nodes[0], "held").await?, 100 * GI);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_follower_does_not_forward_to_a_leader_that_it_cannot_verify() -> Result<()> {
+    let scene = Scene::shared("unverified").await?;
+    let nodes = scene.add_groups(&[100 * GI]).await?;
+    scene.cluster.create(&scene.claim("data", GI)).await?;
+    // Each launch makes an authority of its own.
+    let replica = || scene.headroom().config(json!({"leader-election": true}));
+    let leader = replica().start().await?;
+    until_granting(&leader, &nodes).await?;
+    let stranger = replica().spawn()?;
+    eventually("the stranger says what is wrong", async || {
+        ensure_fails_closed(&stranger, &scene, &nodes).await?;
+        ensure!(stranger.process.output().contains("certificate verify failed"), "not in its log");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(leader.pool_bytes(&nodes[0], "held").await?, 0);
+    Ok(())
+}
+
+async fn handover_after(name: &str, signal: Signal) -> Result<Duration> {
+    let scene = Scene::shared(name).await?;
+    let pair = Pair::start(&scene).await?;
+    let (nodes, follower) = (&pair.nodes, &pair.follower);
+    scene.cluster.create(&scene.claim("pinned", 30 * GI).with(objects::pinned_to(&nodes[0]))).await?;
+    assert_eq!(follower.reserve("replica", "1m", 40 * GI, nodes).await?, *nodes);
+    follower.narrow("replica", "10m", &nodes[0]).await?;
+    pair.leader.until_pool(&nodes[0], "available", 30 * GI).await?;
+
+    pair.leader.process.signal(signal)?;
+    let handover = pair.until_taken_over(&scene).await?;
+    assert_eq!(follower.pool_bytes(&nodes[0], "available").await?, 30 * GI);
+    Ok(handover)
+}
+
+#[tokio::test]
+async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out() -> Result<()> {
+    let handover = handover_after("handover", Signal::Terminate).await?;
+    println!("handover after SIGTERM: {handover:.1?} (promised: under 2 s)");
+    assert!(handover < Duration::from_secs(8));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_killed_leader_is_replaced() -> Result<()> {
+    let handover = handover_after("takeover", Signal::Kill).await?;
+    println!("handover after SIGKILL: {handover:.1?} (promised: under 20 s)");
+    assert!(handover < Duration::from_secs(40));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_that_was_frozen_grants_nothing_from_its_old_ledger() -> Result<()> {
+    let scene = Scene::shared("frozen").await?;
+    let pair = Pair::start(&scene).await?;
+    let mut connection = pair.leader.api.connect().await?;
+    connection.send("GET", "/status", "").await?.ok()?;
+    pair.leader.process.signal(Signal::Stop)?;
+    pair.until_taken_over(&scene).await?;
+    assert_eq!(pair.follower.reserve("first", "10m", 100 * GI, &pair.nodes).await?, pair.nodes);
+
+    // The request is in the socket before the process thaws, so it races the election's own timer.
+    let request = reservation("second", "10m", 100 * GI, &pair.nodes).to_string();
+    let thaw = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        pair.leader.process.signal(Signal::Continue)
+    };
+    let (answer, thawed) = tokio::join!(connection.send("POST", "/v1/lvg/filter-and-score", request), thaw);
+    thawed?;
+    let answer = answer?;
+    assert!(answer.status != 200 || !answer.text.contains(&pair.nodes[0]), "{answer:?}");
+
+    eventually("the old leader forwards to the new one", async || {
+        assert!(!grants(&pair.leader, GI, &pair.nodes).await);
+        ensure!(pair.leader.pool_bytes(&pair.nodes[0], "held").await? == 100 * GI);
+        Ok(())
+    })
+    .await?;
+    assert!(!is_leader(&pair.leader).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_that_cannot_renew_stops_before_another_starts() -> Result<()> {
+    let scene = Scene::shared("partitioned").await?;
+    let relay = Relay::start(scene.plane).await?;
+    let pair = Pair::start_with(&scene, scene.headroom_as(relay.kubeconfig())).await?;
+    relay.hold("/leases");
+    eventually("the follower leads", async || {
+        ensure!(is_leader(&pair.follower).await?);
+        Ok(())
+    })
+    .await?;
+    assert!(!is_leader(&pair.leader).await?);
+    until_granting(&pair.follower, &pair.nodes).await?;
+    assert_eq!(pair.follower.reserve("all", "10m", 100 * GI, &pair.nodes).await?, pair.nodes);
+    assert!(!grants(&pair.leader, GI, &pair.nodes).await);
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Replicated volumes. The ModuleConfig is one for the whole cluster, so this is one test.
+
+use anyhow::Result;
+use headroom_integration::objects::{DECKHOUSE_API, object};
+use headroom_integration::*;
+use serde_json::{Value, json};
+
+use crate::claims::until_passed;
+
+const DRIVER: &str = "replicated.csi.storage.deckhouse.io";
+
+fn switch(value: Value) -> Value {
+    object("deckhouse.io/v1alpha1", "ModuleConfig", "sds-replicated-volume")
+        .with(json!({"spec": {"settings": {"newControlPlane": value}}}))
+}
+
+/// Three nodes of 10Gi, 100Gi and 100Gi, and a class whose pods need a replica on their node.
+async fn add_storage(scene: &Scene<'_>) -> Result<Vec<String>> {
+    let nodes = scene.add_nodes(3).await?;
+    for (node, size) in nodes.iter().zip([10 * GI, 100 * GI, 100 * GI]) {
+        let label = json!({"metadata": {"labels": {"storage.deckhouse.io/sds-replicated-volume-node": ""}}});
+        scene.cluster.patch(&objects::node(node), label).await?;
+        scene.cluster.create(&objects::group(node, node, size, size)).await?;
+    }
+    let groups: Vec<_> = nodes.iter().map(|node| json!({"name": node})).collect();
+    let pool = object(DECKHOUSE_API, "ReplicatedStoragePool", &scene.named("pool"))
+        .with(json!({"spec": {"type": "LVM", "lvmVolumeGroups": groups}}));
+    let class = object(DECKHOUSE_API, "ReplicatedStorageClass", &scene.name).with(json!({
+        "spec": {
+            "storage": pool["spec"],
+            "reclaimPolicy": "Delete",
+            "topology": "Ignored",
+            "volumeAccess": "Local",
+        },
+        "status": {"storagePoolName": scene.named("pool")},
+    }));
+    scene.cluster.create_all([pool, class, objects::class(&scene.name, DRIVER, json!({}))]).await?;
+    Ok(nodes)
+}
+
+/// Binds the claim to a volume whose only data is on `node`.
+async fn bind(scene: &Scene<'_>, claim: &Value, node: &str) -> Result<()> {
+    let name = objects::volume_name_of(claim);
+    let address = json!({"systemNetworkName": "Internal", "address": {"ipv4": "192.0.2.1", "port": 7000}});
+    let member =
+        json!({"name": format!("{name}-0"), "type": "Diskful", "nodeName": node, "addresses": [address]});
+    let volume = object(DECKHOUSE_API, "ReplicatedVolume", &name).with(json!({
+        "spec": {"size": "60Gi", "replicatedStorageClassName": scene.name},
+        "status": {"datameshRevision": 1, "datamesh": {"size": "60Gi", "members": [member]}},
+    }));
+    let anywhere =
+        objects::persistent_volume(claim, DRIVER, node).with(json!({"spec": {"nodeAffinity": null}}));
+    scene.cluster.create_all([volume, anywhere]).await?;
+    scene.cluster.patch(claim, objects::bound_to(&name)).await.map(drop)
+}
+
+#[tokio::test]
+async fn replicated_claims_are_judged_only_while_the_switch_is_on() -> Result<()> {
+    let scene = Scene::shared("replicated").await?;
+    let nodes = add_storage(&scene).await?;
+    let claim = scene.cluster.create(&scene.claim("data", 60 * GI)).await?;
+    let (headroom, pod) = (scene.headroom().start().await?, scene.pod("db", &["data"]));
+    assert_eq!(headroom.filter(&pod, &nodes).await?.passed, nodes, "without the switch they are LINSTOR's");
+
+    let on = scene.cluster.create(&switch(json!(true))).await?;
+    until_passed(&headroom, &pod, &nodes, &nodes[1..]).await?;
+    assert_eq!(headroom.pool_bytes(&nodes[1], "held").await?, 60 * GI);
+
+    // The replicated controller reserves the same volume under the claim's ID.
+    let id = format!("{}/data", scene.name);
+    assert_eq!(headroom.reserve(&id, "5m", 60 * GI, &nodes[1..2]).await?, nodes[1..2]);
+    assert_eq!(headroom.pool_bytes(&nodes[1], "held").await?, 60 * GI);
+
+    bind(&scene, &claim, &nodes[2]).await?;
+    until_passed(&headroom, &pod, &nodes, &nodes[2..]).await?;
+    assert_eq!(headroom.prioritize(&pod, &nodes).await?[&nodes[2]], 10);
+
+    scene.cluster.patch(&on, switch(json!("true"))).await?;
+    until_passed(&headroom, &pod, &nodes, &nodes).await?;
+    scene.cluster.delete(&on).await
+}
