@@ -51,7 +51,6 @@ enum Source {
     Kubeconfig(PathBuf),
     Snapshot(Vec<Value>),
     SnapshotFile(PathBuf),
-    SnapshotFile(PathBuf),
 }
 
 impl Launch {
@@ -107,7 +106,6 @@ impl Launch {
         match self.source {
             Source::Kubeconfig(path) => command.env("KUBECONFIG", path),
             Source::SnapshotFile(path) => command.arg("--snapshot").arg(path),
-            Source::SnapshotFile(path) => command.arg("--snapshot").arg(path),
             Source::Snapshot(items) => {
                 let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
                 command.arg("--snapshot").arg(scratch.write("snapshot.json", list.to_string())?)
@@ -137,10 +135,6 @@ impl Headroom {
 
     pub fn on_snapshot(objects: impl IntoIterator<Item = Value>) -> Launch {
         Self::launch(Source::Snapshot(objects.into_iter().collect()))
-    }
-
-    pub fn on_snapshot_file(path: impl Into<PathBuf>) -> Launch {
-        Self::launch(Source::SnapshotFile(path.into()))
     }
 
     pub fn on_snapshot_file(path: impl Into<PathBuf>) -> Launch {
