@@ -1,1 +1,0 @@
-//! Headroom's load-test harness and micro-benchmarks.

@@ -1,0 +1,86 @@
+//! The service under test: one that the harness starts on a cluster of its making, or the user's.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use headroom_integration::{Headroom, Scratch};
+use serde_json::json;
+
+use crate::block_on;
+use crate::cluster::driver::Driver;
+use crate::cluster::replay::Replay;
+use crate::cluster::shape::{self, NAMESPACE, Shape};
+use crate::cluster::store::Store;
+use crate::connection::Endpoint;
+use crate::workload::truth::Truth;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Source {
+    /// A snapshot file
+    Snapshot,
+    /// A cheap stand-in for the API server, which lists and watches
+    Replay,
+    /// A real etcd and kube-apiserver
+    ApiServer,
+}
+
+pub struct Service {
+    pub api: Endpoint,
+    pub probe: Option<Endpoint>,
+    pub truth: Truth,
+    /// The namespace and name of each claim that waits for a node.
+    pub pending: Vec<(String, String)>,
+    /// `None` for the user's own.
+    pub headroom: Option<Headroom>,
+    /// `None` unless the cluster can be written to.
+    pub driver: Option<Driver>,
+}
+
+impl Service {
+    pub fn start(shape: Shape, source: Source) -> Result<Self> {
+        let scratch = Scratch::new()?;
+        let store = match source {
+            Source::Snapshot => None,
+            Source::Replay => Some(Store::Replay(Replay::start(shape)?)),
+            Source::ApiServer => Some(Store::api_server(shape)?),
+        };
+        let launch = match &store {
+            Some(store) => Headroom::on_cluster(store.kubeconfig()),
+            None => {
+                let path = scratch.path().join("snapshot.json");
+                write_snapshot(shape, &path).with_context(|| format!("cannot write {}", path.display()))?;
+                Headroom::on_snapshot_file(path)
+            }
+        };
+        // The mailbox is sampled far more often than Prometheus would, and five series for each pool
+        // would make that a load of its own. They stay on where memory is judged.
+        let config = json!({"namespace": NAMESPACE, "pool-metrics": source == Source::ApiServer});
+        let headroom = block_on(launch.config(config).quiet().start())?;
+        Ok(Self {
+            api: Endpoint::new(&headroom.url(), Some(&headroom.ca_file()))?,
+            probe: Some(Endpoint::new(&format!("http://127.0.0.1:{}", headroom.probe.port()), None)?),
+            truth: Truth::of_shape(shape),
+            pending: (0..shape.pending).map(|index| (NAMESPACE.into(), shape::pending_name(index))).collect(),
+            headroom: Some(headroom),
+            driver: store.map(|store| Driver::new(store, shape)),
+        })
+    }
+
+    pub fn attach(api: Endpoint, probe: Option<Endpoint>, pending: Vec<(String, String)>) -> Result<Self> {
+        let truth = Truth::of_pools(&api.get("/v1/pools")?)?;
+        Ok(Self { api, probe, truth, pending, headroom: None, driver: None })
+    }
+}
+
+fn write_snapshot(shape: Shape, path: &Path) -> Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    file.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
+    for (index, object) in shape.objects().enumerate() {
+        file.write_all(if index == 0 { b"" } else { b",\n" })?;
+        serde_json::to_writer(&mut file, &object)?;
+    }
+    file.write_all(b"]}")?;
+    Ok(file.flush()?)
+}

@@ -1,0 +1,6 @@
+//! What the harness asks of a service, and how it judges the answers.
+
+pub mod reservations;
+pub mod scheduler;
+pub mod timing;
+pub mod truth;

@@ -1,0 +1,160 @@
+//! kube-scheduler's loop: filter, prioritize and select, one pod at a time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::timing::{Call, Pace};
+use super::truth::{Question, Truth};
+use crate::cluster::shape::{self, CLAIM_BYTES, NAMESPACE};
+use crate::connection::{Connection, Request};
+use crate::floor::Floor;
+use crate::service::Service;
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    /// How many nodes each pod is offered, if not all.
+    pub offered: Option<usize>,
+    pub has_whole_nodes: bool,
+    pub has_no_claims: bool,
+    /// Each claim is placed once and keeps its space. Otherwise the claims take turns for ever,
+    /// each replacing its own hold, so that the cluster keeps its shape.
+    pub fills: bool,
+}
+
+pub struct Round {
+    pub began: Instant,
+    pub calls: Vec<(Call, Duration)>,
+    /// The indices of the claim and of its node, unless every node was refused.
+    pub placement: Option<(usize, usize)>,
+}
+
+pub struct SchedulerLoop {
+    connection: Connection,
+    /// Gets every request too, right after the service.
+    floor: Option<Floor>,
+    style: Style,
+    truth: Truth,
+    /// As JSON, like `nodes`.
+    pods: Vec<String>,
+    nodes: Vec<String>,
+    order: Vec<usize>,
+    random: fastrand::Rng,
+    rounds: usize,
+}
+
+impl SchedulerLoop {
+    pub fn new(service: &Service, style: Style, seed: u64) -> Result<Self> {
+        let truth = service.truth.clone();
+        let pods: Vec<_> = if style.has_no_claims {
+            vec![shape::pod(NAMESPACE, "plain", &[]).to_string()]
+        } else {
+            let pod =
+                |(namespace, claim): &(String, String)| shape::pod(namespace, claim, &[claim]).to_string();
+            service.pending.iter().map(pod).collect()
+        };
+        ensure!(!pods.is_empty(), "the scheduler's loop needs a pending claim: name one with --claim");
+        let node = |(index, name): (usize, &String)| {
+            if !style.has_whole_nodes {
+                return json!(name).to_string();
+            }
+            let mut node = shape::node(index);
+            node["metadata"]["name"] = json!(name);
+            node.to_string()
+        };
+        Ok(Self {
+            nodes: truth.nodes.iter().enumerate().map(node).collect(),
+            order: (0..truth.nodes.len()).collect(),
+            connection: service.api.connect()?,
+            floor: None,
+            random: fastrand::Rng::with_seed(seed),
+            rounds: 0,
+            style,
+            truth,
+            pods,
+        })
+    }
+
+    pub fn beside(self, floor: Option<Floor>) -> Self {
+        Self { floor, ..self }
+    }
+
+    /// Schedules the next pod, and checks each answer while the clock is stopped.
+    pub fn round(&mut self, pace: &mut Pace) -> Result<Round> {
+        let pod = self.rounds % self.pods.len();
+        self.rounds += 1;
+        // kube-scheduler's parallel filters finish in no fixed order.
+        self.random.shuffle(&mut self.order);
+        let offered = self.order[..self.style.offered.unwrap_or(usize::MAX).min(self.order.len())].to_vec();
+
+        let mut round = Round { began: Instant::now(), calls: Vec::new(), placement: None };
+        let mut candidates = self.ask(Call::Filter, pod, &offered, pace, &mut round)?;
+        if candidates.len() > 1 {
+            candidates = self.ask(Call::Prioritize, pod, &candidates, &mut Pace::Closed, &mut round)?;
+        }
+        if let Some(node) = self.random.choice(candidates) {
+            self.select(pod, node)?;
+            round.placement = Some((pod, node));
+        }
+        Ok(round)
+    }
+
+    fn ask(
+        &mut self,
+        call: Call,
+        pod: usize,
+        offered: &[usize],
+        pace: &mut Pace,
+        round: &mut Round,
+    ) -> Result<Vec<usize>> {
+        let (body, question) = (self.body(pod, offered), self.question(offered));
+        let request = Request::post(&self.connection, &format!("/scheduler/{}", call.name()), &body);
+        let began = pace.wait();
+        let reply = self.connection.send(&request).context(call.name())?;
+        round.calls.push((call, began.elapsed()));
+
+        let (nodes, floor_call) = if call == Call::Filter {
+            round.began = began;
+            (self.truth.check_filter(&question, reply), Call::FilterFloor)
+        } else {
+            (self.truth.check_prioritize(&question, reply), Call::PrioritizeFloor)
+        };
+        if let Some(floor) = &mut self.floor {
+            round.calls.push((floor_call, floor.time(&body, reply.len())?));
+        }
+        nodes.with_context(|| format!("wrong answer to {} in round {}", call.name(), self.rounds))
+    }
+
+    /// Narrows the pod's hold to its node by a prioritize of that node alone, untimed. A real pin
+    /// does the same, but at a moment that the harness cannot know, which would blunt the checks.
+    fn select(&mut self, pod: usize, node: usize) -> Result<()> {
+        let request = Request::post(&self.connection, "/scheduler/prioritize", &self.body(pod, &[node]));
+        self.connection.send(&request).context("select")?;
+        if self.style.fills {
+            self.truth.place(node);
+        }
+        Ok(())
+    }
+
+    fn question<'a>(&self, offered: &'a [usize]) -> Question<'a> {
+        let other_holds = if self.style.fills { 0 } else { self.pods.len() as i64 - 1 };
+        Question {
+            offered,
+            has_claim: !self.style.has_no_claims,
+            has_whole_nodes: self.style.has_whole_nodes,
+            doubt_bytes: other_holds * CLAIM_BYTES,
+        }
+    }
+
+    fn body(&self, pod: usize, offered: &[usize]) -> Vec<u8> {
+        let nodes = offered.iter().map(|&node| self.nodes[node].as_str()).collect::<Vec<_>>().join(",");
+        let pod = &self.pods[pod];
+        if self.style.has_whole_nodes {
+            format!(r#"{{"Pod":{pod},"Nodes":{{"metadata":{{}},"items":[{nodes}]}},"NodeNames":null}}"#)
+                .into()
+        } else {
+            format!(r#"{{"Pod":{pod},"Nodes":null,"NodeNames":[{nodes}]}}"#).into()
+        }
+    }
+}
