@@ -95,6 +95,9 @@ fn advice(error: &KubeconfigError) -> String {
         KubeconfigError::CurrentContextNotSet => {
             "the kubeconfig has no current context; pass --context or run `kubectl config use-context`".into()
         }
+        KubeconfigError::ReadConfig(cause, path) => {
+            format!("cannot read {} ({cause}); check --kubeconfig and KUBECONFIG", path.display())
+        }
         other => {
             // Later lines of a parse error quote the file, which holds credentials.
             let text = other.to_string();

@@ -5,7 +5,9 @@
 mod access;
 mod bursts;
 mod certificates;
+mod chart;
 mod claims;
+mod debug_tool;
 mod drivers;
 mod failover;
 mod lifecycle;
