@@ -1,9 +1,11 @@
 //! The `headroom` binary: one module for each subcommand.
 
+mod agent;
 mod certs;
 mod completions;
 mod connect;
 mod crds;
+mod logging;
 mod remote;
 mod scheduler_config;
 mod terminal;
@@ -24,6 +26,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Watch(watch::Args),
+    Agent(agent::Args),
     Certs(certs::Args),
     SchedulerConfig(scheduler_config::Args),
     Completions(completions::Args),
@@ -35,6 +38,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Watch(args) => watch::run(args).await,
+            Self::Agent(args) => agent::run(args).await,
             Self::Certs(args) => certs::run(args).await,
             Self::SchedulerConfig(args) => scheduler_config::run(args).await,
             Self::Completions(args) => completions::run(args),

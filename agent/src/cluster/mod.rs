@@ -1,0 +1,248 @@
+//! The agent's view of Kubernetes: cached resources, and writes that update the cache at once.
+
+mod cache;
+mod watcher;
+
+use std::fmt::Debug;
+use std::rc::Rc;
+use std::time::Duration;
+
+use headroom_cluster::resources::{
+    BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup,
+};
+use k8s_openapi::ClusterResourceScope;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use cache::{Cache, Update};
+pub use watcher::watch_all;
+
+const FINALIZER: &str = "storage.deckhouse.io/sds-node-configurator";
+
+/// Passes run one at a time, so a call that hangs holds up all of them.
+const CALL_LIMIT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The cache has been corrected, so another attempt may follow at once.
+    #[error("the resource was changed by someone else")]
+    Outdated,
+    #[error("the API server did not answer in {CALL_LIMIT:?}")]
+    Timeout,
+    #[error(transparent)]
+    Failed(Box<kube::Error>),
+}
+
+#[derive(Default)]
+pub struct Resources {
+    /// Only this node's. The other kinds have no label that names a node.
+    pub devices: Cache<BlockDevice>,
+    pub filters: Cache<BlockDeviceFilter>,
+    pub groups: Cache<LVMVolumeGroup>,
+    pub volumes: Cache<LVMLogicalVolume>,
+    pub snapshots: Cache<LVMLogicalVolumeSnapshot>,
+}
+
+impl Resources {
+    /// A kind that has not been listed yet.
+    pub fn awaited(&self) -> Option<&'static str> {
+        let kinds = [
+            ("BlockDevices", self.devices.is_listed()),
+            ("BlockDeviceFilters", self.filters.is_listed()),
+            ("LVMVolumeGroups", self.groups.is_listed()),
+            ("LVMLogicalVolumes", self.volumes.is_listed()),
+            ("LVMLogicalVolumeSnapshots", self.snapshots.is_listed()),
+        ];
+        kinds.into_iter().find_map(|(kind, listed)| (!listed).then_some(kind))
+    }
+
+    pub fn groups_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Rc<LVMVolumeGroup>> {
+        self.groups.iter().filter(move |group| node_of(group) == node)
+    }
+}
+
+pub fn node_of(group: &LVMVolumeGroup) -> &str {
+    group.spec.local.as_ref().map_or("", |local| &local.node_name)
+}
+
+pub trait Kind:
+    Resource<DynamicType = (), Scope = ClusterResourceScope>
+    + Clone
+    + Debug
+    + PartialEq
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Unpin
+    + 'static
+{
+    fn cache(resources: &mut Resources) -> &mut Cache<Self>;
+    fn change(update: Update<Self>) -> Change;
+
+    fn is_deleted(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// Deleted, and no other controller's finalizer holds it back.
+    fn is_due_for_removal(&self) -> bool {
+        self.is_deleted() && self.finalizers().iter().all(|finalizer| finalizer == FINALIZER)
+    }
+}
+
+macro_rules! kinds {
+    ($($variant:ident($kind:ty) in $field:ident),*) => {
+        /// What a watcher saw.
+        pub enum Change {
+            $($variant(Update<$kind>)),*
+        }
+        $(impl Kind for $kind {
+            fn cache(resources: &mut Resources) -> &mut Cache<Self> {
+                &mut resources.$field
+            }
+            fn change(update: Update<Self>) -> Change {
+                Change::$variant(update)
+            }
+        })*
+    };
+}
+
+kinds!(
+    Device(BlockDevice) in devices,
+    Filter(BlockDeviceFilter) in filters,
+    Group(LVMVolumeGroup) in groups,
+    Volume(LVMLogicalVolume) in volumes,
+    Snapshot(LVMLogicalVolumeSnapshot) in snapshots
+);
+
+impl actix::Message for Change {
+    type Result = ();
+}
+
+/// Every write names the version that it was decided on, so none is made on outdated knowledge.
+pub struct Cluster {
+    pub resources: Resources,
+    client: Client,
+    recorder: Recorder,
+}
+
+impl Cluster {
+    pub fn new(client: Client, node: &str) -> Self {
+        // An Event's instance is limited to 128 characters.
+        let instance = Some(node.chars().take(128).collect());
+        let reporter = Reporter { controller: "headroom-agent".to_owned(), instance };
+        Self { resources: Resources::default(), recorder: Recorder::new(client.clone(), reporter), client }
+    }
+
+    pub async fn create<K: Kind>(&mut self, object: &K) -> Result<Rc<K>, ApiError> {
+        let written = limited(self.api().create(&PostParams::default(), object)).await;
+        self.assume(object, written).await
+    }
+
+    pub async fn replace<K: Kind>(&mut self, object: &K) -> Result<Rc<K>, ApiError> {
+        let written = limited(self.api().replace(&object.name_any(), &PostParams::default(), object)).await;
+        self.assume(object, written).await
+    }
+
+    pub async fn delete<K: Kind>(&mut self, object: &K) -> Result<(), ApiError> {
+        let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
+        let params = DeleteParams { preconditions, ..Default::default() };
+        limited(self.api::<K>().delete_opt(&object.name_any(), &params)).await?;
+        K::cache(&mut self.resources).forget(&object.name_any());
+        Ok(())
+    }
+
+    /// Writes the status of `edited`, unless it is that of `current`.
+    pub async fn write_status<K: Kind>(&mut self, current: &mut Rc<K>, edited: K) -> Result<(), ApiError> {
+        if **current != edited {
+            let (name, params) = (edited.name_any(), PostParams::default());
+            let written = limited(self.api().replace_status(&name, &params, &edited)).await;
+            *current = self.assume(&edited, written).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn patch_metadata<K: Kind>(
+        &mut self,
+        current: &mut Rc<K>,
+        mut patch: Value,
+    ) -> Result<(), ApiError> {
+        patch["resourceVersion"] = json!(current.resource_version());
+        let patch = Patch::Merge(json!({"metadata": patch}));
+        let written = limited(self.api().patch(&current.name_any(), &PatchParams::default(), &patch)).await;
+        *current = self.assume(&**current, written).await?;
+        Ok(())
+    }
+
+    pub async fn add_finalizer<K: Kind>(&mut self, current: &mut Rc<K>) -> Result<(), ApiError> {
+        if current.has_finalizer() {
+            return Ok(());
+        }
+        let finalizers = [current.finalizers(), &[FINALIZER.to_owned()]].concat();
+        self.patch_metadata(current, json!({"finalizers": finalizers})).await
+    }
+
+    pub async fn remove_finalizer<K: Kind>(&mut self, current: &mut Rc<K>) -> Result<(), ApiError> {
+        let others: Vec<_> =
+            current.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
+        let patch = json!({"finalizers": others});
+        self.patch_metadata(current, patch).await
+    }
+
+    /// Checks that an object missing from the cache is missing from the cluster too: each kind has its
+    /// own watch, and one may lag behind another.
+    pub async fn confirm_absent<K: Kind>(&mut self, name: &str) -> Result<(), ApiError> {
+        if crate::devices::labels::is_dns_subdomain(name) && self.fetch::<K>(name).await? {
+            return Err(ApiError::Outdated);
+        }
+        Ok(())
+    }
+
+    pub async fn warn<K: Kind>(&self, object: &K, reason: &str, note: &str) -> Result<(), ApiError> {
+        let event = Event {
+            type_: EventType::Warning,
+            reason: reason.to_owned(),
+            // The API server refuses a note above 1 KiB.
+            note: Some(note[..note.floor_char_boundary(1024)].to_owned()),
+            action: "Discover".to_owned(),
+            secondary: None,
+        };
+        limited(self.recorder.publish(&event, &object.object_ref(&()))).await
+    }
+
+    fn api<K: Kind>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    /// Corrects the cache, and tells whether the object exists.
+    async fn fetch<K: Kind>(&mut self, name: &str) -> Result<bool, ApiError> {
+        let found = limited(self.api::<K>().get_opt(name)).await?;
+        let cache = K::cache(&mut self.resources);
+        cache.forget(name);
+        Ok(found.map(|object| cache.assume(object)).is_some())
+    }
+
+    async fn assume<K: Kind>(&mut self, sent: &K, written: Result<K, ApiError>) -> Result<Rc<K>, ApiError> {
+        let is_outdated = |error: &kube::Error| matches!(error, kube::Error::Api(status) if [404, 409].contains(&status.code));
+        match written {
+            Ok(object) => Ok(K::cache(&mut self.resources).assume(object)),
+            Err(ApiError::Failed(error)) if is_outdated(&error) => {
+                self.fetch::<K>(&sent.name_any()).await?;
+                Err(ApiError::Outdated)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let answer = tokio::time::timeout(CALL_LIMIT, call).await.map_err(|_| ApiError::Timeout)?;
+    answer.map_err(|error| ApiError::Failed(error.into()))
+}

@@ -1,0 +1,119 @@
+//! Label selectors over BlockDevices.
+
+use headroom_cluster::resources::{DeviceSelector, SelectorExpression};
+use kube::core::{Expression, SelectorExt};
+
+use super::labels::{self, Labels};
+
+#[derive(Debug, Default)]
+pub struct Selector {
+    terms: Vec<Expression>,
+}
+
+impl Selector {
+    /// A group's selector chooses the disks to format, so no part of it may be left out.
+    pub fn strict(selector: &DeviceSelector) -> Result<Self, String> {
+        let terms = expressions(selector).map(|expression| term(&expression)).collect::<Result<_, _>>()?;
+        Ok(Self { terms })
+    }
+
+    /// Adds a filter's terms and returns what is wrong with it. Its valid terms still apply, since they
+    /// exclude nothing that the whole was meant to admit.
+    pub fn add_filter(&mut self, filter: &DeviceSelector) -> Vec<String> {
+        let is_void = |expression: &SelectorExpression| {
+            ["In", "NotIn"].contains(&expression.operator.as_str())
+                && expression.values.as_ref().is_none_or(Vec::is_empty)
+        };
+        let mut faults = Vec::new();
+        for expression in expressions(filter).filter(|expression| !is_void(expression)) {
+            match term(&expression) {
+                Ok(term) => self.terms.push(term),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        faults
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.terms.iter().all(|term| term.matches(labels))
+    }
+
+    /// The devices that are asked for by name.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let lists = self.terms.iter().filter_map(|term| match term {
+            Expression::In(key, names) if key == labels::NAME => Some(names),
+            _ => None,
+        });
+        lists.flatten()
+    }
+}
+
+fn expressions(selector: &DeviceSelector) -> impl Iterator<Item = SelectorExpression> {
+    let equalities = selector.match_labels.iter().flatten().map(|(key, value)| SelectorExpression {
+        key: key.clone(),
+        operator: "In".to_owned(),
+        values: Some(vec![value.clone()]),
+    });
+    equalities.chain(selector.match_expressions.iter().flatten().cloned())
+}
+
+fn term(expression: &SelectorExpression) -> Result<Expression, String> {
+    let (key, values) = (expression.key.clone(), expression.values.clone().unwrap_or_default());
+    if !labels::is_key(&key) {
+        return Err(format!("{key:?} is not a label key"));
+    }
+    if let Some(value) = values.iter().find(|value| !labels::is_value(value)) {
+        return Err(format!("{value:?} is not a label value"));
+    }
+    match (expression.operator.as_str(), values.is_empty()) {
+        ("In", false) => Ok(Expression::In(key, values.into_iter().collect())),
+        ("NotIn", false) => Ok(Expression::NotIn(key, values.into_iter().collect())),
+        ("Exists", true) => Ok(Expression::Exists(key)),
+        ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key)),
+        (operator @ ("In" | "NotIn"), true) => Err(format!("{operator} on {key} needs values")),
+        (operator @ ("Exists" | "DoesNotExist"), false) => {
+            Err(format!("{operator} on {key} takes no values"))
+        }
+        (operator, _) => Err(format!("the operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_filter_drops_what_is_empty_and_reports_what_is_invalid() {
+        for (expression, admits, is_faulty) in [
+            (json!({"key": "a", "operator": "In", "values": ["1"]}), true, false),
+            (json!({"key": "a", "operator": "NotIn", "values": ["1"]}), false, false),
+            (json!({"key": "z", "operator": "NotIn", "values": ["1"]}), true, false),
+            (json!({"key": "a", "operator": "DoesNotExist"}), false, false),
+            (json!({"key": "a", "operator": "In", "values": []}), true, false),
+            (json!({"key": "a", "operator": "NotIn", "values": null}), true, false),
+            (json!({"key": "a", "operator": "Near", "values": ["2"]}), true, true),
+            (json!({"key": "a", "operator": "Exists", "values": ["2"]}), true, true),
+            (json!({"key": "a b", "operator": "Exists"}), true, true),
+            (json!({"key": "a", "operator": "In", "values": ["/dev/sda"]}), true, true),
+        ] {
+            let filter = json!({"matchLabels": {"b": "2"}, "matchExpressions": [expression]});
+            let mut selector = Selector::default();
+            let faults = selector.add_filter(&serde_json::from_value(filter).unwrap());
+            let labels = |b: &str| Labels::from([("a".into(), "1".into()), ("b".into(), b.into())]);
+            assert_eq!(
+                (selector.matches(&labels("2")), !faults.is_empty()),
+                (admits, is_faulty),
+                "{expression}"
+            );
+            assert!(!selector.matches(&labels("3")), "the rest of the filter applies: {expression}");
+        }
+    }
+
+    #[test]
+    fn an_empty_list_does_not_give_a_group_every_disk() {
+        let selector = json!({"matchExpressions": [{"key": "a", "operator": "In", "values": []}]});
+        assert!(Selector::strict(&serde_json::from_value(selector).unwrap()).is_err());
+    }
+}

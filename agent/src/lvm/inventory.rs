@@ -1,0 +1,148 @@
+//! What LVM has on the node. Sizes are in bytes.
+
+use super::{GROUP_TAG, MANAGED_TAG};
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub groups: Vec<Group>,
+    pub physical: Vec<Physical>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    pub name: String,
+    pub uuid: String,
+    pub attributes: String,
+    pub size: i64,
+    pub free: i64,
+    pub extent: i64,
+    pub tags: Vec<String>,
+    /// Without the hidden ones that make up a thin pool.
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Physical {
+    pub path: String,
+    /// `major:minor`, which identifies the device under any of its names.
+    pub number: String,
+    pub uuid: String,
+    pub group_uuid: String,
+    /// Belongs to no group, not even one whose other disks are missing.
+    pub is_unused: bool,
+    pub size: i64,
+    pub device_size: i64,
+    /// The part of the device that LVM keeps for itself.
+    pub overhead: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    pub name: String,
+    /// `lv_attr`: see lvs(8).
+    pub attributes: String,
+    pub size: i64,
+    pub used: i64,
+    pub pool: String,
+    pub origin: String,
+    pub tags: Vec<String>,
+}
+
+impl Inventory {
+    pub fn physical_in<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Physical> {
+        self.physical.iter().filter(|physical| physical.group_uuid == group.uuid)
+    }
+}
+
+fn tag_value<'a>(tags: &'a [String], prefix: &str) -> Option<&'a str> {
+    tags.iter().find_map(|tag| tag.strip_prefix(prefix))
+}
+
+fn attribute(attributes: &str, index: usize) -> char {
+    attributes.chars().nth(index).unwrap_or('?')
+}
+
+impl Group {
+    pub fn is_managed(&self) -> bool {
+        self.tags.iter().any(|tag| tag == MANAGED_TAG)
+    }
+
+    pub fn owner(&self) -> Option<&str> {
+        tag_value(&self.tags, GROUP_TAG)
+    }
+
+    pub fn is_partial(&self) -> bool {
+        attribute(&self.attributes, 3) == 'p'
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(attribute(&self.attributes, 5), 's' | 'c')
+    }
+
+    pub fn volume(&self, name: &str) -> Option<&Volume> {
+        self.volumes.iter().find(|volume| volume.name == name)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &Volume> {
+        self.volumes.iter().filter(|volume| volume.is_pool())
+    }
+
+    pub fn allocated_in(&self, pool: &str) -> i64 {
+        self.volumes
+            .iter()
+            .filter(|volume| volume.pool == pool)
+            .fold(0, |sum, volume| sum.saturating_add(volume.size))
+    }
+}
+
+impl Volume {
+    pub fn is_pool(&self) -> bool {
+        attribute(&self.attributes, 0) == 't'
+    }
+
+    pub fn is_thin(&self) -> bool {
+        attribute(&self.attributes, 0) == 'V' || (self.is_origin() && !self.pool.is_empty())
+    }
+
+    pub fn is_thick(&self) -> bool {
+        (attribute(&self.attributes, 0) == '-' || self.is_origin()) && self.pool.is_empty()
+    }
+
+    /// Has a copy-on-write snapshot, as a backup tool may take.
+    fn is_origin(&self) -> bool {
+        matches!(attribute(&self.attributes, 0), 'o' | 'O')
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        matches!(attribute(&self.attributes, 2), 'c' | 'C')
+    }
+
+    pub fn is_active(&self) -> bool {
+        attribute(&self.attributes, 4) == 'a'
+    }
+
+    pub fn is_open(&self) -> bool {
+        attribute(&self.attributes, 5) == 'o'
+    }
+
+    /// Inactive, though nobody marked it to be skipped at activation.
+    pub fn awaits_activation(&self) -> bool {
+        attribute(&self.attributes, 4) == '-' && attribute(&self.attributes, 9) != 'k'
+    }
+
+    /// What is wrong with a thin pool.
+    pub fn trouble(&self) -> Option<&'static str> {
+        match attribute(&self.attributes, 8) {
+            'D' => Some("the pool is out of data space"),
+            'M' => Some("the pool's metadata is read-only"),
+            'F' => Some("the pool has failed"),
+            'p' => Some("a physical volume of the pool is missing"),
+            _ if !self.is_active() => Some("the pool is not active"),
+            _ => None,
+        }
+    }
+
+    pub fn tag(&self, prefix: &str) -> Option<&str> {
+        tag_value(&self.tags, prefix)
+    }
+}

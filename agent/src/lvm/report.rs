@@ -1,0 +1,159 @@
+//! LVM's JSON reports. Anything missing or malformed is an error, never an empty list or a zero.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{Group, Physical, Volume};
+
+pub const GROUP_COLUMNS: &str = "vg_name,vg_uuid,vg_attr,vg_size,vg_free,vg_extent_size,vg_tags,lv_count";
+pub const VOLUME_COLUMNS: &str = "lv_name,lv_attr,lv_size,data_percent,pool_lv,origin,lv_tags";
+pub const PHYSICAL_COLUMNS: &str =
+    "pv_name,pv_major,pv_minor,pv_uuid,pv_in_use,pv_size,dev_size,pe_start,pv_mda_count,vg_uuid";
+
+#[derive(Deserialize)]
+struct Row(HashMap<String, String>);
+
+impl Row {
+    fn text(&self, column: &str) -> Result<String, String> {
+        self.0.get(column).cloned().ok_or_else(|| format!("{column} is missing"))
+    }
+
+    fn number(&self, column: &str) -> Result<i64, String> {
+        let text = self.text(column)?;
+        text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| format!("{column} is {text:?}"))
+    }
+
+    fn list(&self, column: &str) -> Result<Vec<String>, String> {
+        Ok(self.text(column)?.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    }
+
+    fn group(&self) -> Result<Group, String> {
+        Ok(Group {
+            name: self.text("vg_name")?,
+            uuid: self.text("vg_uuid")?,
+            attributes: self.text("vg_attr")?,
+            size: self.number("vg_size")?,
+            free: self.number("vg_free")?,
+            extent: Some(self.number("vg_extent_size")?)
+                .filter(|&bytes| bytes > 0)
+                .ok_or("an extent is 0")?,
+            tags: self.list("vg_tags")?,
+            volumes: Vec::new(),
+        })
+    }
+
+    fn volume(&self) -> Result<Volume, String> {
+        let size = self.number("lv_size")?;
+        // Always two decimals; empty for a thick or an inactive volume.
+        let hundredths: u16 = self.text("data_percent")?.replace(['.', ','], "").parse().unwrap_or(0);
+        Ok(Volume {
+            name: self.text("lv_name")?,
+            attributes: self.text("lv_attr")?,
+            size,
+            used: (i128::from(size) * i128::from(hundredths.min(10_000)) / 10_000) as i64,
+            pool: self.text("pool_lv")?,
+            origin: self.text("origin")?,
+            tags: self.list("lv_tags")?,
+        })
+    }
+
+    fn physical(&self) -> Result<Physical, String> {
+        Ok(Physical {
+            path: self.text("pv_name")?,
+            number: format!("{}:{}", self.text("pv_major")?, self.text("pv_minor")?),
+            uuid: self.text("pv_uuid")?,
+            group_uuid: self.text("vg_uuid")?,
+            is_unused: self.text("pv_in_use")?.is_empty() && self.text("vg_uuid")?.is_empty(),
+            size: self.number("pv_size")?,
+            device_size: self.number("dev_size")?,
+            overhead: self.number("pe_start")?.saturating_mul(self.number("pv_mda_count")?.max(1)),
+        })
+    }
+}
+
+fn rows(output: &str, section: &str) -> Result<Vec<Row>, String> {
+    #[derive(Deserialize)]
+    struct Output {
+        report: Vec<HashMap<String, Vec<Row>>>,
+    }
+    // LVM may put lines of advice anywhere among the JSON.
+    let is_json = |line: &&str| line.trim_start().starts_with(['{', '}', '[', ']', '"', ',']);
+    let json: String = output.lines().filter(is_json).collect();
+    let output: Output = serde_json::from_str(&json).map_err(|error| error.to_string())?;
+    let found = output.report.into_iter().find_map(|mut report| report.remove(section));
+    found.ok_or_else(|| format!("there is no {section} report"))
+}
+
+pub fn groups(output: &str) -> Result<Vec<Group>, String> {
+    rows(output, "vg")?.iter().map(Row::group).collect()
+}
+
+/// The group for which `lvs` listed nothing, provided that `vgs` agrees.
+pub fn empty_group(output: &str) -> Result<Group, String> {
+    match rows(output, "vg")?.as_slice() {
+        [row] if row.number("lv_count")? == 0 => row.group(),
+        _ => Err("it disagrees with that of lvs".to_owned()),
+    }
+}
+
+pub fn physical_volumes(output: &str) -> Result<Vec<Physical>, String> {
+    rows(output, "pv")?.iter().map(Row::physical).collect()
+}
+
+pub fn groups_with_volumes(output: &str) -> Result<Vec<Group>, String> {
+    let mut groups = HashMap::new();
+    for row in rows(output, "lv")? {
+        let group = row.group()?;
+        groups.entry(group.uuid.clone()).or_insert(group).volumes.push(row.volume()?);
+    }
+    groups.values_mut().for_each(|group| group.volumes.sort_by(|one, other| one.name.cmp(&other.name)));
+    Ok(groups.into_values().collect())
+}
+
+pub fn thin_id(output: &str) -> Result<i64, String> {
+    // Some versions head a report with a segment's column "seg".
+    rows(output, "lv")
+        .or_else(|_| rows(output, "seg"))?
+        .first()
+        .ok_or("the report is empty")?
+        .number("thin_id")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LVS: &str = r#"  {
+      "report": [ { "lv": [
+Consider pruning vg VG archive with more than 1024 MiB in 9000 files.
+          {"lv_name":"pool", "lv_attr":"twi-aotz--", "lv_size":"2147483648", "data_percent":"1.56", "pool_lv":"",
+           "origin":"", "lv_tags":"", "vg_name":"vg", "vg_uuid":"u", "vg_attr":"wz--n-", "vg_size":"10733223936",
+           "vg_free":"8577351680", "vg_extent_size":"4194304", "vg_tags":"a,b=c", "lv_count":"1"}
+      ] } ]
+  }"#;
+
+    #[test]
+    fn a_report_is_read_around_lvms_advice() {
+        let group = groups_with_volumes(LVS).unwrap().remove(0);
+        assert_eq!((group.free, group.tags.len()), (8_577_351_680, 2));
+        assert_eq!((group.volumes[0].used, group.volumes[0].is_pool()), (33_500_744, true));
+    }
+
+    #[test]
+    fn a_broken_report_is_never_an_empty_one() {
+        let broken = [
+            String::new(),
+            "{}".to_owned(),
+            r#"{"report": []}"#.to_owned(),
+            LVS[..LVS.len() / 2].to_owned(),
+            LVS.replace("2147483648", "2.00g"),
+            LVS.replace("4194304", "0"),
+            LVS.replace("lv_tags", "other"),
+        ];
+        for output in broken {
+            assert!(groups_with_volumes(&output).is_err(), "{output}");
+        }
+        assert!(empty_group(&LVS.replace(r#""lv":"#, r#""vg":"#)).is_err());
+    }
+}

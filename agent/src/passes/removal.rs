@@ -1,0 +1,102 @@
+//! Erasing and removing the volume of a deleted LVMLogicalVolume.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumeCleanup, VolumePhase};
+use kube::ResourceExt;
+
+use super::{Pass, PassError, Worker};
+use crate::lvm::{self, Volume, command};
+use crate::plan::cleanup::{self, Erasure};
+use crate::plan::volume;
+use crate::queue::Job;
+
+/// How long an erasure goes on before the other resources get their turn.
+const ERASURE_TURN: Duration = Duration::from_secs(2);
+
+impl Worker {
+    pub(super) async fn remove_volume(
+        &mut self,
+        parent: &LVMVolumeGroup,
+        resource: &mut Rc<LVMLogicalVolume>,
+    ) -> Pass {
+        let group = &parent.spec.vg_name;
+        lvm::check_name("actualVGNameOnTheNode", group).map_err(PassError::Blocked)?;
+        // Only a read that succeeds, now, can show that the volume is gone.
+        self.read_group(group).await?;
+        let listed = self.view().existing_group_of(parent).map_err(PassError::Blocked)?;
+        if let Some(volume) =
+            volume::to_remove(self.view(), resource, listed).map_err(PassError::Blocked)?.cloned()
+        {
+            if !self.erase(group, &volume, resource).await? {
+                self.queue.wake(Job::Volume(resource.name_any()));
+                return Ok(());
+            }
+            self.remove(group, &volume.name).await?;
+        }
+        Ok(self.cluster.remove_finalizer(resource).await?)
+    }
+
+    pub(super) async fn remove(&mut self, group: &str, volume: &str) -> Pass {
+        self.change(group, command::remove(group, volume)).await?;
+        self.scan_soon();
+        self.read_group(group).await
+    }
+
+    /// Takes a turn at the resource's `volumeCleanup`, and tells whether it is complete.
+    async fn erase(
+        &mut self,
+        group: &str,
+        volume: &Volume,
+        resource: &mut Rc<LVMLogicalVolume>,
+    ) -> Pass<bool> {
+        let Some(method) = resource.spec.volume_cleanup else { return Ok(true) };
+        let uid = resource.uid().unwrap_or_default();
+        if !volume.is_active() {
+            // Without the device, dd would make a file in its place.
+            self.change(group, command::activate(group, &volume.name)).await?;
+        }
+        if self.erasures.get(&uid).is_none_or(|erasure| erasure.method != method) {
+            if volume.is_open() {
+                return Err(PassError::Blocked("the volume is in use, so it is not erased yet".to_owned()));
+            }
+            self.set_volume_progress(resource, VolumePhase::Cleaning).await?;
+            let ranges = match volume.is_thin() && method != VolumeCleanup::Discard {
+                true => self.mapped_ranges(group, volume).await?,
+                false => vec![Range { start: 0, end: volume.size }],
+            };
+            self.erasures.insert(uid.clone(), Erasure::new(method, &ranges));
+        }
+        let began = Instant::now();
+        while let Some(command) =
+            self.erasures.get(&uid).and_then(|erasure| erasure.command(group, &volume.name))
+        {
+            if began.elapsed() > ERASURE_TURN {
+                return Ok(false);
+            }
+            self.host.run(command).await?;
+            self.erasures.entry(uid.clone()).and_modify(Erasure::advance);
+            self.set_volume_phase(resource, VolumePhase::Cleaning, "").await?;
+        }
+        // Should lvremove now fail because someone has opened the volume, it is erased anew.
+        self.erasures.remove(&uid);
+        Ok(true)
+    }
+
+    /// Overwriting all of a thin volume would allocate all of it, and could fill the pool.
+    async fn mapped_ranges(&self, group: &str, volume: &Volume) -> Pass<Vec<Range<i64>>> {
+        let thin_id = self.host.thin_id(group, &volume.name).await?;
+        let hold = |hold| self.host.run(command::hold_pool_metadata(group, &volume.pool, hold));
+        if hold(true).await.is_err() {
+            // An agent that was killed may have left its hold behind.
+            hold(false).await?;
+            hold(true).await?;
+        }
+        let dump = command::dump_mappings(group, &volume.pool, thin_id);
+        let ranges = self.host.read(dump, |dump| cleanup::mapped_ranges(dump, volume.size)).await;
+        hold(false).await?;
+        Ok(ranges?)
+    }
+}

@@ -1,0 +1,149 @@
+//! What to do next for an LVMLogicalVolumeSnapshot.
+
+use headroom_cluster::resources::{LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup, VolumeType};
+use kube::ResourceExt;
+
+use super::{Obstacle, View, check_space, pools, volume};
+use crate::cluster::{Resources, node_of};
+use crate::lvm::{self, Command, Group, MANAGED_TAG, SNAPSHOT_TAG, Volume, command};
+
+#[derive(Debug, PartialEq)]
+pub enum Plan {
+    Create { command: Command, group: String, source: String },
+    Created { group: String, bytes: i64, used: i64 },
+}
+
+/// The resource that a snapshot lacks.
+pub enum Missing {
+    Volume(String),
+    Group(String),
+}
+
+impl Missing {
+    pub fn obstacle(&self) -> Obstacle {
+        Obstacle::Waiting(match self {
+            Self::Volume(name) => format!("LVMLogicalVolume {name} not found"),
+            Self::Group(name) => format!("LVMVolumeGroup {name} not found"),
+        })
+    }
+}
+
+pub fn volume_name(resource: &LVMLogicalVolumeSnapshot) -> String {
+    resource.spec.snapshot_name.clone().unwrap_or_else(|| resource.name_any())
+}
+
+/// The node and the LVM group, once an agent has taken the snapshot on. The source may be gone by then.
+pub fn location(resource: &LVMLogicalVolumeSnapshot) -> Option<(&str, &str)> {
+    let status = resource.status.as_ref().filter(|status| !status.node_name.is_empty())?;
+    Some((&status.node_name, &status.vg_name))
+}
+
+pub fn node<'a>(
+    resources: &'a Resources,
+    resource: &'a LVMLogicalVolumeSnapshot,
+) -> Result<&'a str, Missing> {
+    match location(resource) {
+        Some((node, _)) => Ok(node),
+        None => Ok(node_of(source(resources, resource)?.1)),
+    }
+}
+
+fn source<'a>(
+    resources: &'a Resources,
+    resource: &'a LVMLogicalVolumeSnapshot,
+) -> Result<(&'a LVMLogicalVolume, &'a LVMVolumeGroup), Missing> {
+    let name = &resource.spec.lvm_logical_volume_name;
+    let source = resources.volumes.get(name).ok_or_else(|| Missing::Volume(name.clone()))?;
+    let name = &source.spec.lvm_volume_group_name;
+    Ok((source, resources.groups.get(name).ok_or_else(|| Missing::Group(name.clone()))?))
+}
+
+/// The resource's volume: only its tag makes it so.
+pub fn own_volume<'a>(resource: &LVMLogicalVolumeSnapshot, group: &'a Group) -> Option<&'a Volume> {
+    let is_own =
+        |volume: &&Volume| volume.is_thin() && volume.tag(SNAPSHOT_TAG) == resource.metadata.name.as_deref();
+    group.volume(&volume_name(resource)).filter(is_own)
+}
+
+pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<Plan, Obstacle> {
+    let name = volume_name(resource);
+    lvm::check_name("the snapshot's name", &name).map_err(Obstacle::Invalid)?;
+    let taken = |group: &Group| {
+        let volume = own_volume(resource, group)?;
+        Some(Plan::Created { group: group.name.clone(), bytes: volume.size, used: volume.used })
+    };
+    if let Some((_, group)) = location(resource) {
+        let absent = || Obstacle::Waiting(format!("the volume group {group} is not on the node"));
+        let group = view.inventory.groups.iter().find(|other| other.name == group).ok_or_else(absent)?;
+        if let Some(plan) = taken(group) {
+            return Ok(plan);
+        }
+        // Taken again, it would hold later data under the old name.
+        if resource.status.as_ref().is_some_and(|status| !status.size.is_empty()) {
+            return Err(Obstacle::Gone);
+        }
+    }
+    let (source, parent) = source(view.resources, resource).map_err(|missing| missing.obstacle())?;
+    if source.spec.type_ != VolumeType::Thin {
+        return Err(Obstacle::Invalid(format!("LVMLogicalVolume {} is not thin", source.name_any())));
+    }
+    if node_of(parent) != view.node {
+        return Err(Obstacle::Invalid(format!(
+            "LVMLogicalVolume {} is now on another node",
+            source.name_any()
+        )));
+    }
+    let group = view.existing_group_of(parent).map_err(Obstacle::Waiting)?;
+    if group.volume(&name).is_some() {
+        let foreign = || format!("the logical volume {name} exists and is not this snapshot");
+        return taken(group).ok_or_else(|| Obstacle::Invalid(foreign()));
+    }
+    let origin = volume::data_of(view, source, group)?;
+    let free = group.volume(&origin.pool).map_or(0, |pool| pools::available(parent, group, pool));
+    check_space(origin.size, free)?;
+    let tags = [MANAGED_TAG, &format!("{SNAPSHOT_TAG}{}", resource.name_any())];
+    let command = command::snapshot(&group.name, &origin.name, &name, &tags);
+    Ok(Plan::Create { command, group: group.name.clone(), source: origin.name.clone() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Node, assert_has, llv, llvs};
+
+    #[test]
+    fn a_snapshot_is_taken_once_of_a_thin_volume() {
+        let (pool, origin) = ("p twi-aotz-- 2", "source Vwi-a-tz-- 1 pool=p llv=source");
+        let taken = "s Vwi-a-tz-- 1 pool=p llvs=s";
+        let of = |name: &str| json!({"spec": {"lvmLogicalVolumeName": name}});
+        let named = |name: &str| json!({"spec": {"actualSnapshotNameOnTheNode": name}});
+        let mut located = of("deleted");
+        located["status"] = json!({"nodeName": "n", "actualVGNameOnTheNode": "vg", "size": "1Gi"});
+        for (volumes, patch, expected) in [
+            (&[pool, origin][..], json!({}), "lvcreate -ay -s -kn -n s vg/source -y --addtag"),
+            (&[pool, origin], named("other"), "-n other vg/source"),
+            (&[pool, origin], named("--size=1g"), "not a valid LVM name"),
+            (&[pool, origin], named("source"), "is not this snapshot"),
+            (&[pool, origin, taken], json!({}), "Created"),
+            (&[pool, taken], located.clone(), "Created"),
+            (&[pool, origin], located, "Gone"),
+            (&[pool, origin, "w Vwi-a-tz-- 2 pool=p"], json!({}), "NoSpace"),
+            (&[pool], json!({}), "is not Created"),
+            (&[pool], of("none"), "LVMLogicalVolume none not found"),
+            (&[pool], of("thick"), "is not thin"),
+        ] {
+            let mut node = Node::with_group(volumes);
+            let thin =
+                json!({"spec": {"type": "Thin", "thin": {"poolName": "p"}}, "status": {"actualSize": "1Gi"}});
+            node.resources.volumes.assume(llv("source", thin));
+            node.resources.volumes.assume(llv("thick", json!({})));
+            let outcome = match apply(node.view(), &llvs("s", patch)) {
+                Ok(Plan::Create { command, .. }) => command.to_string(),
+                other => format!("{other:?}"),
+            };
+            assert_has(&outcome, expected);
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! What to do next for an LVMLogicalVolume.
+
+use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, SourceKind, VolumeSource, VolumeType};
+use kube::ResourceExt;
+
+use super::{Obstacle, View, check_space, pools, snapshot};
+use crate::cluster::Kind;
+use crate::lvm::{self, Command, Group, SNAPSHOT_TAG, VOLUME_TAG, Volume, command};
+use crate::size::Request;
+
+#[derive(Debug, PartialEq)]
+pub enum Plan {
+    Create(Command),
+    Extend(Command),
+    Created { bytes: i64 },
+}
+
+pub fn is_contiguous(resource: &LVMLogicalVolume) -> bool {
+    resource.spec.thick.as_ref().is_some_and(|thick| thick.contiguous == Some(true))
+}
+
+fn was_created(resource: &LVMLogicalVolume) -> bool {
+    resource.status.as_ref().is_some_and(|status| !status.actual_size.is_empty())
+}
+
+pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -> Result<Plan, Obstacle> {
+    let request = validate(resource).map_err(Obstacle::Invalid)?;
+    let group = view.existing_group_of(parent).map_err(Obstacle::Waiting)?;
+    let (name, pool) = (&resource.spec.lv_name, pool_of(resource, group)?);
+    let (whole, free) = match pool {
+        Some(pool) => (pools::capacity(parent, pool), pools::available(parent, group, pool)),
+        None => (group.size, group.free),
+    };
+    let bytes = request.aligned(whole, group.extent);
+
+    if let Some(existing) = group.volume(name) {
+        check_own(view, resource, existing).map_err(Obstacle::Invalid)?;
+        if existing.size >= bytes {
+            return Ok(Plan::Created { bytes: existing.size });
+        }
+        check_space(bytes - existing.size, free)?;
+        return Ok(Plan::Extend(command::extend(&group.name, name, Some(bytes))));
+    }
+    if was_created(resource) {
+        return Err(Obstacle::Gone);
+    }
+    if parent.is_deleted() {
+        return Err(Obstacle::Invalid(format!("LVMVolumeGroup {} is being deleted", parent.name_any())));
+    }
+    let tag = format!("{VOLUME_TAG}{}", resource.name_any());
+    let source =
+        resource.spec.source.as_ref().map(|source| source_of(view, resource, source, group)).transpose()?;
+    check_space(bytes.max(source.map_or(0, |source| source.size)), free)?;
+    Ok(Plan::Create(match (source, pool) {
+        (Some(source), _) => command::snapshot(&group.name, &source.name, name, &[&tag]),
+        (None, Some(pool)) => command::create_thin(&group.name, &pool.name, name, bytes, &tag),
+        (None, None) => command::create_thick(&group.name, name, bytes, is_contiguous(resource), &tag),
+    }))
+}
+
+fn validate(resource: &LVMLogicalVolume) -> Result<Request, String> {
+    let spec = &resource.spec;
+    lvm::check_name("actualLVNameOnTheNode", &spec.lv_name)?;
+    match (spec.type_, &spec.thin) {
+        (VolumeType::Thin, Some(thin)) => lvm::check_name("thin.poolName", &thin.pool_name)?,
+        (VolumeType::Thin, None) => return Err("a Thin volume needs thin.poolName".into()),
+        (VolumeType::Thick, Some(_)) => return Err("a Thick volume cannot have a thin pool".into()),
+        (VolumeType::Thick, None) if spec.source.is_some() => {
+            return Err("only a Thin volume can have a source".into());
+        }
+        (VolumeType::Thick, None) => {}
+    }
+    Request::parse(&spec.size)
+}
+
+fn pool_of<'a>(resource: &LVMLogicalVolume, group: &'a Group) -> Result<Option<&'a Volume>, Obstacle> {
+    let Some(name) = resource.spec.thin.as_ref().map(|thin| &thin.pool_name) else { return Ok(None) };
+    let unknown =
+        || format!("LVMVolumeGroup {} has no thin pool {name}", resource.spec.lvm_volume_group_name);
+    group.pools().find(|pool| pool.name == *name).map(Some).ok_or_else(|| Obstacle::Invalid(unknown()))
+}
+
+/// Whether an existing volume of the resource's name is the resource's, or may become so.
+fn check_own(view: View, resource: &LVMLogicalVolume, volume: &Volume) -> Result<(), String> {
+    let refuse = |cause: &str| Err(format!("the logical volume {} exists and {cause}", volume.name));
+    match &resource.spec.thin {
+        Some(thin) if !volume.is_thin() || volume.pool != thin.pool_name => {
+            return refuse(&format!("is not a thin volume in {}", thin.pool_name));
+        }
+        None if !volume.is_thick() => return refuse("is not a thick volume"),
+        None if volume.is_contiguous() != is_contiguous(resource) => return refuse("differs in contiguity"),
+        _ => {}
+    }
+    if let Some(owner) = volume.tag(SNAPSHOT_TAG) {
+        return refuse(&format!("belongs to LVMLogicalVolumeSnapshot {owner}"));
+    }
+    let tagged = volume.tag(VOLUME_TAG);
+    if tagged == resource.metadata.name.as_deref() {
+        return Ok(());
+    }
+    let by_tag =
+        tagged.and_then(|name| view.resources.volumes.get(name)).filter(|other| is_rival(resource, other));
+    let by_status = || if was_created(resource) { None } else { rival_that_was_created(view, resource) };
+    if let Some(rival) = by_tag.map(|rival| &**rival).or_else(by_status) {
+        return refuse(&format!("belongs to LVMLogicalVolume {}", rival.name_any()));
+    }
+    if resource.spec.source.is_some() && volume.origin.is_empty() && !was_created(resource) {
+        return refuse("is not a copy of the source");
+    }
+    Ok(())
+}
+
+fn is_rival(resource: &LVMLogicalVolume, other: &LVMLogicalVolume) -> bool {
+    other.spec.lv_name == resource.spec.lv_name
+        && other.spec.lvm_volume_group_name == resource.spec.lvm_volume_group_name
+        && other.metadata.name != resource.metadata.name
+}
+
+fn rival_that_was_created<'a>(view: View<'a>, resource: &LVMLogicalVolume) -> Option<&'a LVMLogicalVolume> {
+    view.resources
+        .volumes
+        .iter()
+        .map(|other| &**other)
+        .find(|other| is_rival(resource, other) && was_created(other))
+}
+
+/// The volume that holds a resource's data, for a snapshot or a clone to copy.
+pub fn data_of<'a>(
+    view: View,
+    resource: &LVMLogicalVolume,
+    group: &'a Group,
+) -> Result<&'a Volume, Obstacle> {
+    let waiting = |state| Obstacle::Waiting(format!("LVMLogicalVolume {} {state}", resource.name_any()));
+    if resource.is_due_for_removal() {
+        return Err(waiting("is being deleted"));
+    }
+    let volume = group.volume(&resource.spec.lv_name);
+    let own = volume.filter(|volume| was_created(resource) && check_own(view, resource, volume).is_ok());
+    own.ok_or_else(|| waiting("is not Created"))
+}
+
+fn source_of<'a>(
+    view: View,
+    resource: &LVMLogicalVolume,
+    source: &VolumeSource,
+    group: &'a Group,
+) -> Result<&'a Volume, Obstacle> {
+    let label = format!("{:?} {}", source.kind, source.name);
+    let absent = || Obstacle::Waiting(format!("{label} not found"));
+    let elsewhere = || Obstacle::Invalid(format!("{label} is in another volume group"));
+    let volume = match source.kind {
+        SourceKind::LVMLogicalVolume => {
+            let original = view.resources.volumes.get(&source.name).ok_or_else(absent)?;
+            if original.spec.lvm_volume_group_name != resource.spec.lvm_volume_group_name {
+                return Err(elsewhere());
+            }
+            data_of(view, original, group)?
+        }
+        SourceKind::LVMLogicalVolumeSnapshot => {
+            let original = view.resources.snapshots.get(&source.name).ok_or_else(absent)?;
+            if snapshot::location(original).is_some_and(|location| location != (view.node, &group.name)) {
+                return Err(elsewhere());
+            }
+            snapshot::own_volume(original, group)
+                .ok_or_else(|| Obstacle::Waiting(format!("{label} is not Created")))?
+        }
+    };
+    // A copy shares its source's blocks, so it can only be in the same pool.
+    if !volume.is_thin() || resource.spec.thin.as_ref().is_none_or(|thin| thin.pool_name != volume.pool) {
+        return Err(Obstacle::Invalid(format!("{label} is not a thin volume in the same pool")));
+    }
+    Ok(volume)
+}
+
+/// The volume that goes with a deleted resource: one that it created or adopted, and no other resource has.
+/// An error says what must happen first.
+pub fn to_remove<'a>(
+    view: View,
+    resource: &LVMLogicalVolume,
+    group: &'a Group,
+) -> Result<Option<&'a Volume>, String> {
+    let is_own = |volume: &&Volume| {
+        let is_tagged = volume.tag(VOLUME_TAG) == resource.metadata.name.as_deref();
+        check_own(view, resource, volume).is_ok()
+            && (is_tagged || (was_created(resource) && rival_that_was_created(view, resource).is_none()))
+    };
+    let Some(volume) = group.volume(&resource.spec.lv_name).filter(is_own) else { return Ok(None) };
+    check_no_dependants(group, volume)?;
+    Ok(Some(volume))
+}
+
+/// LVM removes a copy-on-write snapshot along with its origin. Only a thin copy of a thin volume stands alone.
+pub fn check_no_dependants(group: &Group, volume: &Volume) -> Result<(), String> {
+    let depends =
+        |other: &&Volume| other.origin == volume.name && !(other.is_thin() && other.pool == volume.pool);
+    match group.volumes.iter().find(depends) {
+        Some(other) => {
+            Err(format!("the snapshot {} depends on the volume; remove it with lvremove", other.name))
+        }
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{Node, assert_has, llv, llvs, lvg, merged};
+
+    const POOL: &str = "p twi-aotz-- 2";
+
+    fn thin(spec: Value) -> Value {
+        json!({"spec": merged::<Value>(json!({"type": "Thin", "thin": {"poolName": "p"}}), spec)})
+    }
+
+    fn created(patch: Value) -> Value {
+        merged(patch, json!({"status": {"actualSize": "1Gi"}}))
+    }
+
+    fn plan(node: &Node, patch: Value) -> String {
+        match apply(node.view(), &lvg(json!({})), &llv("v", patch)) {
+            Ok(Plan::Create(command) | Plan::Extend(command)) => command.to_string(),
+            Ok(Plan::Created { bytes }) => format!("Created {}", crate::size::format(bytes)),
+            Err(obstacle) => format!("{obstacle:?}"),
+        }
+    }
+
+    #[test]
+    fn a_volume_is_created_grown_or_refused() {
+        let sized = |size: &str| json!({"spec": {"size": size}});
+        let (thick, contiguous) = ("v -wi-a----- 2", json!({"spec": {"thick": {"contiguous": true}}}));
+        for (volumes, patch, expected) in [
+            (&[][..], sized("1G"), "lvcreate -ay -n vg/v -L 978944k -W y -y --addtag"),
+            (&[], sized("100%"), "-L 10481664k"),
+            (&[], contiguous.clone(), "--contiguous y"),
+            (&[], sized("10Gi"), "NoSpace"),
+            (&[], sized("8Ei"), "NoSpace"),
+            (&[], sized("0"), "above zero"),
+            (&[], json!({"spec": {"actualLVNameOnTheNode": "../sda"}}), "not a valid LVM name"),
+            (&[], created(json!({})), "Gone"),
+            (&[thick], sized("1Gi"), "Created 2Gi"),
+            (&[thick], sized("100%"), "lvextend -L 10481664k vg/v"),
+            (&[thick], sized("10Gi"), "NoSpace"),
+            (&["v owi-a-s--- 2"], sized("2Gi"), "Created 2Gi"),
+            (&[thick], contiguous, "contiguity"),
+            (&["v twi-a-tz-- 1"], json!({}), "not a thick volume"),
+            (&[POOL], thin(json!({"size": "100%"})), "lvcreate -ay -T vg/p -n v -V 3145728k"),
+            (&[POOL, "w Vwi-a-tz-- 2 pool=p"], thin(json!({"size": "1025Mi"})), "NoSpace"),
+            (&[], thin(json!({})), "no thin pool p"),
+            (&[POOL], thin(json!({"thin": {"poolName": "-p"}})), "not a valid LVM name"),
+            (&[POOL], thin(json!({"type": "Thick"})), "cannot have a thin pool"),
+            (&[POOL, "v Vwi-a-tz-- 1 pool=q"], thin(json!({})), "not a thin volume in p"),
+            (
+                &[POOL, "v Vwi-a-tz-- 1 pool=p llvs=s"],
+                thin(json!({})),
+                "belongs to LVMLogicalVolumeSnapshot s",
+            ),
+        ] {
+            assert_has(&plan(&Node::with_group(volumes), patch), expected);
+        }
+    }
+
+    #[test]
+    fn a_copy_needs_a_finished_source_in_its_own_pool() {
+        let mut node = Node::with_group(&[
+            "p twi-aotz-- 4",
+            "q twi-aotz-- 1",
+            "a Vwi-a-tz-- 2 pool=p llv=a",
+            "s Vwi-a-tz-- 2 pool=p llvs=s",
+            "hand-made Vwi-a-tz-- 0 pool=p",
+        ]);
+        node.resources.volumes.assume(llv("a", created(thin(json!({})))));
+        node.resources.volumes.assume(llv("young", thin(json!({}))));
+        node.resources.volumes.assume(llv("far", thin(json!({"lvmVolumeGroupName": "other"}))));
+        node.resources.snapshots.assume(llvs("s", json!({})));
+        node.resources.snapshots.assume(llvs("hand-made", json!({})));
+        node.resources.snapshots.assume(llvs("far", json!({"status": {"nodeName": "m"}})));
+        let (clone, restore) = ("LVMLogicalVolume", "LVMLogicalVolumeSnapshot");
+        for (kind, name, spec, expected) in [
+            (clone, "a", json!({}), "lvcreate -ay -s -kn -n v vg/a -y --addtag"),
+            (restore, "s", json!({}), "lvcreate -ay -s -kn -n v vg/s -y --addtag"),
+            (clone, "a", json!({"size": "3Gi"}), "NoSpace"),
+            (clone, "a", json!({"thin": {"poolName": "q"}}), "same pool"),
+            (clone, "a", json!({"actualLVNameOnTheNode": "hand-made"}), "not a copy of the source"),
+            (clone, "young", json!({}), "Waiting"),
+            (clone, "none", json!({}), "not found"),
+            (clone, "far", json!({}), "another volume group"),
+            (restore, "far", json!({}), "another volume group"),
+            (restore, "hand-made", json!({}), "Waiting"),
+        ] {
+            let spec = merged(spec, json!({"source": {"kind": kind, "name": name}}));
+            assert_has(&plan(&node, thin(spec)), expected);
+        }
+    }
+
+    #[test]
+    fn a_volume_goes_only_with_the_resource_that_has_it() {
+        let (new, old) = (json!({}), created(json!({})));
+        for (volumes, own, rival, expected) in [
+            (&["v -wi-a----- 1 llv=v"][..], &new, None, Ok(true)),
+            (&["v -wi-a----- 1"], &old, None, Ok(true)),
+            (&["v -wi-a----- 1"], &old, Some(&new), Ok(true)),
+            (&["v -wi-a----- 1"], &new, None, Ok(false)),
+            (&["v -wi-a----- 1"], &old, Some(&old), Ok(false)),
+            (&["v -wi-a----- 1 llv=rival"], &old, Some(&new), Ok(false)),
+            (&["v twi-a-tz-- 1 llv=v"], &old, None, Ok(false)),
+            (&[], &old, None, Ok(false)),
+            (&["v owi-a-s--- 1 llv=v", "backup swi-a-s--- 1 origin=v"], &old, None, Err(())),
+        ] {
+            let mut node = Node::with_group(volumes);
+            if let Some(rival) = rival {
+                let same_volume = merged(rival.clone(), json!({"spec": {"actualLVNameOnTheNode": "v"}}));
+                node.resources.volumes.assume(llv("rival", same_volume));
+            }
+            let removed = to_remove(node.view(), &llv("v", own.clone()), &node.inventory.groups[0]);
+            assert_eq!(
+                removed.map(|volume| volume.is_some()).map_err(drop),
+                expected,
+                "{volumes:?} {own} {rival:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_second_resource_cannot_adopt_the_volume_of_the_first() {
+        for (volume, first) in
+            [("v -wi-a----- 1 llv=first", json!({})), ("v -wi-a----- 1", created(json!({})))]
+        {
+            let mut node = Node::with_group(&[volume]);
+            node.resources
+                .volumes
+                .assume(llv("first", merged(first, json!({"spec": {"actualLVNameOnTheNode": "v"}}))));
+            assert_has(&plan(&node, json!({})), "belongs to LVMLogicalVolume first");
+        }
+    }
+}
