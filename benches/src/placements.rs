@@ -6,16 +6,17 @@ use anyhow::{Result, bail};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use headroom_integration::Scene;
-use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
 use tokio::time::{Instant, timeout_at};
 
 pub struct Placements(BoxStream<'static, kube::Result<WatchEvent<DynamicObject>>>);
 
 impl Placements {
-    /// No pod of the scene may have a node yet.
     pub async fn watch(scene: &Scene<'_>) -> Result<Self> {
         let pods = scene.cluster.api("v1", "Pod", Some(&scene.name));
-        Ok(Self(pods.watch(&WatchParams::default().fields("spec.nodeName!="), "0").await?.boxed()))
+        let now = pods.list(&ListParams::default().limit(1)).await?.metadata.resource_version;
+        let placed = WatchParams::default().fields("spec.nodeName!=");
+        Ok(Self(pods.watch(&placed, &now.unwrap_or_default()).await?.boxed()))
     }
 
     /// Waits for `count` placements or for `limit`. Gives how many there were, and the last one's time.
