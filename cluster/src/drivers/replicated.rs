@@ -1,0 +1,170 @@
+//! Deckhouse's replicated volumes. Their replicas are LVMLogicalVolumes in the same groups as local ones.
+
+use std::sync::Arc;
+
+use headroom_ledger::Id;
+use headroom_ledger::facts::{
+    Fact, Feature, Placement, Replica, ReplicaClass, ReplicaPool, Sizing, Topology, VolumeAccess,
+};
+use headroom_ledger::labels::{Operator, Requirement, Selector, Subject};
+use serde_json::Value;
+
+use super::Module;
+use super::deckhouse::{API, GROUPS, VOLUMES, listed};
+use crate::kind::{Context, Facts, Kind, Necessity, parse};
+use crate::lenient;
+use crate::lenient::Text;
+
+pub(super) const PROVISIONER: &str = "replicated.csi.storage.deckhouse.io";
+const NODE_LABEL: &str = "storage.deckhouse.io/sds-replicated-volume-node";
+const MODULE_NAME: &str = "sds-replicated-volume";
+
+pub(super) static MODULE: Module = Module {
+    label: Some("replicated"),
+    pool_noun: "LVMVolumeGroup",
+    replicated: true,
+    kinds: |_| vec![&GROUPS, &VOLUMES, &MODULE_CONFIGS, &CLASSES, &POOLS, &REPLICATED_VOLUMES],
+    placement: |_| Ok((Placement::Replicated, Sizing::default())),
+    node_pools: |_, _| Vec::new(),
+};
+
+static MODULE_CONFIGS: Kind = Kind {
+    necessity: Necessity::Optional,
+    field_selector: "metadata.name=sds-replicated-volume",
+    baseline: |_| Some(Fact::Feature(Feature::Replication, false)),
+    ..Kind::new(("deckhouse.io", "v1alpha1"), ("ModuleConfig", "moduleconfigs"), module_config, |it| {
+        switch(it, false)
+    })
+};
+
+static CLASSES: Kind = Kind {
+    necessity: Necessity::Optional,
+    ..Kind::new(API, ("ReplicatedStorageClass", "replicatedstorageclasses"), class, |it| {
+        vec![(it.id, Fact::ReplicaClass(None))]
+    })
+};
+
+static POOLS: Kind = Kind {
+    necessity: Necessity::Optional,
+    ..Kind::new(API, ("ReplicatedStoragePool", "replicatedstoragepools"), pool, |it| {
+        vec![(it.id, Fact::ReplicaPool(None))]
+    })
+};
+
+static REPLICATED_VOLUMES: Kind = Kind {
+    necessity: Necessity::Optional,
+    ..Kind::new(API, ("ReplicatedVolume", "replicatedvolumes"), replicas, |it| {
+        vec![(it.id, Fact::Replicas(None))]
+    })
+};
+
+lenient! {
+    struct ModuleConfig { spec = "spec": ModuleSpec }
+    struct ModuleSpec { settings = "settings": ModuleSettings }
+    struct ModuleSettings { new_control_plane = "newControlPlane": Value }
+
+    struct ClassObject { spec = "spec": ClassSpec, status = "status": ClassStatus }
+    struct ClassSpec {
+        pool = "storagePool": Text,
+        access = "volumeAccess": String,
+        topology = "topology": String,
+        zones = "zones": Vec<Text>,
+        replication = "replication": String,
+        failures = "failuresToTolerate": Option<u8>,
+        redundancy = "guaranteedMinimumDataRedundancy": Option<u8>,
+    }
+    struct ClassStatus { pool = "storagePoolName": Text, configuration = "configuration": Option<ClassSpec> }
+
+    struct PoolObject { spec = "spec": PoolSpec, status = "status": PoolStatus }
+    struct PoolSpec { kind = "type": String, groups = "lvmVolumeGroups": Vec<PoolGroup> }
+    struct PoolStatus { eligible = "eligibleNodes": Option<Vec<EligibleNode>> }
+    struct EligibleNode {
+        unschedulable = "unschedulable": bool,
+        node_ready = "nodeReady": Option<bool>,
+        agent_ready = "agentReady": Option<bool>,
+        groups = "lvmVolumeGroups": Vec<PoolGroup>,
+    }
+    struct PoolGroup {
+        name = "name": Text,
+        thin_pool = "thinPoolName": Text,
+        unschedulable = "unschedulable": bool,
+        ready = "ready": Option<bool>,
+    }
+
+    struct VolumeObject { status = "status": VolumeStatus }
+    struct VolumeStatus { datamesh = "datamesh": Datamesh }
+    struct Datamesh { members = "members": Vec<Member> }
+    struct Member { kind = "type": String, node = "nodeName": Text, zone = "zone": Text }
+}
+
+fn switch(context: &Context<'_>, on: bool) -> Facts {
+    let is_switch = context.id == Id::of(MODULE_NAME);
+    is_switch.then_some((context.id, Fact::Feature(Feature::Replication, on))).into_iter().collect()
+}
+
+fn module_config(context: &Context<'_>, json: &str) -> Result<Facts, String> {
+    let ModuleConfig { spec } = parse(json)?;
+    Ok(switch(context, spec.settings.new_control_plane == Value::Bool(true)))
+}
+
+impl ClassSpec {
+    fn replicas(&self) -> Option<u8> {
+        match self.replication.as_str() {
+            "None" => Some(1),
+            "Availability" | "Consistency" => Some(2),
+            "ConsistencyAndAvailability" => Some(3),
+            _ => Some(self.failures?.saturating_add(self.redundancy?).saturating_add(1)),
+        }
+    }
+}
+
+fn class(context: &Context<'_>, json: &str) -> Result<Facts, String> {
+    let ClassObject { spec, status } = parse(json)?;
+    let labelled = Requirement::new(Subject::Label(NODE_LABEL), Operator::Exists, &[""; 0]);
+    let class = ReplicaClass {
+        access: match spec.access.as_str() {
+            "Local" => VolumeAccess::Local,
+            "EventuallyLocal" => VolumeAccess::EventuallyLocal,
+            "PreferablyLocal" | "" => VolumeAccess::PreferablyLocal,
+            "Any" => VolumeAccess::Any,
+            other => return Err(format!("spec: volumeAccess: {other:?} is not known")),
+        },
+        topology: match spec.topology.as_str() {
+            "Zonal" => Topology::Zonal,
+            "TransZonal" => Topology::TransZonal,
+            _ => Topology::Ignored,
+        },
+        replicas: spec.replicas().or_else(|| status.configuration.as_ref()?.replicas()).unwrap_or(1),
+        pool: if status.pool.is_empty() { spec.pool.0 } else { status.pool.0 },
+        zones: spec.zones.into_iter().map(|zone| zone.0).collect(),
+        required_label: (Arc::new(Selector::all_of(vec![labelled])), NODE_LABEL),
+    };
+    Ok(vec![(context.id, Fact::ReplicaClass(Some(class)))])
+}
+
+fn pool(context: &Context<'_>, json: &str) -> Result<Facts, String> {
+    let PoolObject { spec, status } = parse(json)?;
+    let takes_replicas = |node: &EligibleNode| {
+        !node.unschedulable && node.node_ready != Some(false) && node.agent_ready != Some(false)
+    };
+    let groups = match status.eligible {
+        Some(nodes) => nodes.into_iter().filter(takes_replicas).flat_map(|node| node.groups).collect(),
+        None => spec.groups,
+    };
+    let usable = groups.iter().filter(|group| !group.unschedulable && group.ready != Some(false));
+    let pools = usable
+        .map(|group| listed(&group.name, (spec.kind == "LVMThin").then_some(&group.thin_pool)))
+        .collect();
+    Ok(vec![(context.id, Fact::ReplicaPool(Some(ReplicaPool { pools })))])
+}
+
+fn replicas(context: &Context<'_>, json: &str) -> Result<Facts, String> {
+    let VolumeObject { status } = parse(json)?;
+    let diskful =
+        status.datamesh.members.iter().filter(|it| matches!(it.kind.as_str(), "Diskful" | "ShadowDiskful"));
+    let replica = |it: &Member| Replica {
+        node: Box::from(&*it.node),
+        zone: (!it.zone.is_empty()).then(|| Id::of(&it.zone)),
+    };
+    Ok(vec![(context.id, Fact::Replicas(Some(diskful.map(replica).collect())))])
+}

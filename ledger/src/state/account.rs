@@ -1,0 +1,243 @@
+//! Calibration: how much of a pool is there for Kubernetes volumes.
+//!
+//! The pool's *capacity* is `total - unaccounted`, and a report says `free = capacity - volumes on disk`.
+//! Reports and volume events arrive in either order, so a report may or may not include a volume that is on
+//! its way, just made or just deleted. It therefore only gives a lower bound: its free space plus the volumes
+//! that it *surely* includes.
+//!
+//! The previous capacity is kept as long as some choice of the unsure volumes explains the report. If none
+//! does, something else took space, and the lower bound is the only safe figure until the volumes are sure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::{Id, Time};
+
+/// Past this many distinct sums of unsure volumes, nearly any report can be explained, so the search stops.
+const MAX_SUMS: usize = 4096;
+
+/// One volume's part in a pool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Share {
+    /// What it takes or will take.
+    pub charged: i64,
+    pub on_disk: i64,
+    pub leaving: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Entry {
+    share: Share,
+    /// The part of `on_disk` that reports surely include.
+    sure: i64,
+    landed_at: Time,
+}
+
+impl Entry {
+    fn landed_unsure(&self) -> i64 {
+        self.share.on_disk - self.sure
+    }
+
+    fn in_flight(&self) -> i64 {
+        self.share.charged - self.share.on_disk
+    }
+}
+
+/// What calibration needs of a report.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Reading {
+    pub total: Option<i64>,
+    pub free: i64,
+    /// Whether volumes take exactly what they are charged.
+    pub exact: bool,
+    pub lag: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    entries: BTreeMap<Id, Entry>,
+    unsure: BTreeSet<Id>,
+    charged: i128,
+    sure: i128,
+    /// Deleted volumes that a report may still include.
+    departed: Vec<(i64, Time)>,
+    /// Holds whose volume may have been made without our having seen it.
+    promised: BTreeMap<Id, i64>,
+    capacity: Option<i128>,
+    last_total: Option<i64>,
+    /// The capacity before it last rose, and when it did. A rise may really be a deletion not yet seen.
+    before_rise: Option<(i128, Time)>,
+    lag: Duration,
+}
+
+impl Account {
+    pub fn charged(&self) -> i128 {
+        self.charged
+    }
+
+    pub fn volumes(&self) -> Vec<Id> {
+        self.entries.keys().copied().collect()
+    }
+
+    /// Changes what a volume is charged because the pool changed. If reports included it, they still do.
+    pub fn resize(&mut self, volume: Id, share: Share, now: Time) {
+        let reported = self.entries.get(&volume).is_some_and(|entry| entry.landed_unsure() == 0);
+        self.set(volume, share, reported, now);
+    }
+
+    /// Adds or changes a volume. `reported` says that reports already include what it has on disk.
+    pub fn set(&mut self, volume: Id, share: Share, reported: bool, now: Time) {
+        let old = self.take(volume);
+        let was_sure = old.map_or(0, |old| old.sure);
+        let sure = match (share.leaving, reported) {
+            (true, _) => 0,
+            (false, true) => share.on_disk,
+            (false, false) => was_sure.min(share.on_disk),
+        };
+        let landed_at = old.filter(|old| old.share.on_disk == share.on_disk).map_or(now, |old| old.landed_at);
+        self.take_back_rise(was_sure - sure, now);
+        self.put(volume, Entry { share, sure, landed_at });
+    }
+
+    /// Removes a volume that was deleted.
+    pub fn delete(&mut self, volume: Id, now: Time) {
+        let Some(old) = self.take(volume) else { return };
+        self.take_back_rise(old.sure, now);
+        let parts = [old.sure, old.landed_unsure(), old.in_flight()];
+        self.departed.extend(parts.into_iter().filter(|&size| size > 0).map(|size| (size, now)));
+    }
+
+    /// Removes a volume that turned out to be in another pool.
+    pub fn disown(&mut self, volume: Id) {
+        if let Some(old) = self.take(volume) {
+            self.shift_capacity(-i128::from(old.sure));
+        }
+    }
+
+    pub fn promise(&mut self, hold: Id, size: Option<i64>) {
+        match size {
+            Some(size) => self.promised.insert(hold, size),
+            None => self.promised.remove(&hold),
+        };
+    }
+
+    /// Drops what was learnt from reports, when the pool itself is gone.
+    pub fn forget_reports(&mut self) {
+        (self.capacity, self.last_total, self.before_rise) = (None, None, None);
+    }
+
+    fn take(&mut self, volume: Id) -> Option<Entry> {
+        let entry = self.entries.remove(&volume)?;
+        self.unsure.remove(&volume);
+        self.charged -= i128::from(entry.share.charged);
+        self.sure -= i128::from(entry.sure);
+        Some(entry)
+    }
+
+    fn put(&mut self, volume: Id, entry: Entry) {
+        self.charged += i128::from(entry.share.charged);
+        self.sure += i128::from(entry.sure);
+        if entry.sure < entry.share.charged {
+            self.unsure.insert(volume);
+        }
+        self.entries.insert(volume, entry);
+    }
+
+    fn shift_capacity(&mut self, by: i128) {
+        self.capacity.iter_mut().for_each(|capacity| *capacity += by);
+        self.before_rise.iter_mut().for_each(|(capacity, _)| *capacity += by);
+    }
+
+    fn take_back_rise(&mut self, no_longer_sure: i64, now: Time) {
+        if let (Some(capacity), Some((before, at))) = (&mut self.capacity, self.before_rise)
+            && no_longer_sure > 0
+            && now < at + self.lag
+        {
+            *capacity = (*capacity - i128::from(no_longer_sure)).max(before.min(*capacity));
+        }
+    }
+
+    fn unsure_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.unsure.iter().map(|volume| &self.entries[volume])
+    }
+
+    /// Takes as sure the volumes that were on disk by `landed_by`.
+    fn believe(&mut self, landed_by: impl Fn(Time) -> bool) {
+        let ripe =
+            |entry: &Entry| !entry.share.leaving && entry.landed_unsure() > 0 && landed_by(entry.landed_at);
+        let volumes: Vec<Id> = self.unsure.iter().copied().filter(|id| ripe(&self.entries[id])).collect();
+        for volume in volumes {
+            if let Some(entry) = self.take(volume) {
+                self.put(volume, Entry { sure: entry.share.on_disk, ..entry });
+            }
+        }
+    }
+
+    /// Settles the doubts that have outlived the report's lag.
+    pub fn let_time_pass(&mut self, lag: Duration, now: Time) {
+        self.believe(|landed_at| landed_at + lag <= now);
+        self.departed.retain(|&(_, at)| now < at + lag);
+    }
+
+    /// When time will next settle a doubt.
+    pub fn next_due(&self, lag: Duration) -> Option<Time> {
+        let landed = self.unsure_entries().filter(|entry| !entry.share.leaving && entry.landed_unsure() > 0);
+        let since = landed.map(|entry| entry.landed_at).chain(self.departed.iter().map(|&(_, at)| at));
+        since.min().map(|at| at + lag)
+    }
+
+    /// Returns the capacity that the report and the volumes now imply.
+    pub fn calibrate(&mut self, reading: Reading, now: Time) -> i128 {
+        self.lag = reading.lag;
+        if let (Some(total), Some(last)) = (reading.total, self.last_total) {
+            self.shift_capacity(i128::from(total) - i128::from(last));
+        }
+        self.last_total = reading.total;
+
+        let lower_bound = i128::from(reading.free) + self.sure;
+        let landed: i128 = self.unsure_entries().map(|entry| i128::from(entry.landed_unsure())).sum();
+        // A first report is explained only by volumes that exist, and only if that leaves nothing unaccounted.
+        let first_guess = reading.total.map(i128::from).filter(|&total| total == lower_bound + landed);
+        let previous = self.capacity.or(first_guess).unwrap_or(lower_bound);
+
+        let missing = previous - lower_bound;
+        let explained = match self.largest_unsure_sum(missing) {
+            sum if sum == missing || !reading.exact => sum,
+            _ => 0,
+        };
+        let capacity = (lower_bound + explained).min(reading.total.map_or(i128::MAX, i128::from));
+        if capacity > previous {
+            let earlier = self.before_rise.filter(|&(_, at)| now < at + reading.lag);
+            self.before_rise = Some((earlier.map_or(previous, |(before, _)| before.min(previous)), now));
+        }
+        // A volume on its way out could be in the report in place of a new one of its size.
+        let departing = !self.departed.is_empty() || self.unsure_entries().any(|entry| entry.share.leaving);
+        if explained > 0 && explained == landed && !departing {
+            self.believe(|_| true);
+        }
+        self.capacity = Some(capacity);
+        capacity
+    }
+
+    /// The largest sum of unsure volumes that is at most `limit`.
+    fn largest_unsure_sum(&self, limit: i128) -> i128 {
+        if limit <= 0 {
+            return 0;
+        }
+        let sizes = (self.unsure_entries().flat_map(|entry| [entry.landed_unsure(), entry.in_flight()]))
+            .chain(self.departed.iter().map(|&(size, _)| size))
+            .chain(self.promised.values().copied());
+        let mut sums = vec![0];
+        for size in sizes.filter(|&size| size > 0).map(i128::from) {
+            let grown: Vec<i128> =
+                sums.iter().map(|sum| sum + size).take_while(|&sum| sum <= limit).collect();
+            sums.extend(grown);
+            sums.sort();
+            sums.dedup();
+            if sums.last() == Some(&limit) || sums.len() > MAX_SUMS {
+                break;
+            }
+        }
+        sums.last().copied().unwrap_or(0)
+    }
+}
