@@ -75,6 +75,10 @@ impl Queue {
         Some(job)
     }
 
+    pub fn is_waiting(&self, job: &Job) -> bool {
+        self.queued.contains(job)
+    }
+
     pub fn next_due(&self) -> Option<Instant> {
         self.delayed.values().min().copied()
     }

@@ -7,6 +7,7 @@ mod calls;
 mod cluster;
 mod control_plane;
 pub mod definitions;
+pub mod guest;
 mod https;
 pub mod objects;
 mod pki;

@@ -142,7 +142,18 @@ impl Worker {
                 if !matches!(error, ApiError::Outdated) {
                     warn!(self.log, "cannot report a group"; "name" => resource.name_any(), "error" => %error);
                 }
-                self.queue.wake(Job::Group(resource.name_any()));
+                // A conflict may have brought in a new spec, of which the watch will now tell nothing new.
+                let (name, generation) = (resource.name_any(), resource.metadata.generation);
+                match self
+                    .cluster
+                    .resources
+                    .groups
+                    .get(&name)
+                    .is_some_and(|now| now.metadata.generation == generation)
+                {
+                    true => self.queue.nudge(Job::Group(name)),
+                    false => self.queue.wake(Job::Group(name)),
+                }
             }
         }
     }

@@ -236,6 +236,9 @@ impl Worker {
     fn scan_soon(&mut self) {
         let soon = Instant::now() + QUIET_BEFORE_SCAN;
         let regular = self.scanned.map_or(soon, |scanned| scanned + self.args.rescan_interval);
-        self.queue.delay(Job::Scan, soon.min(regular));
+        // One that already waits for its turn keeps it, or a steady stream of volumes would starve it.
+        if !self.queue.is_waiting(&Job::Scan) {
+            self.queue.delay(Job::Scan, soon.min(regular));
+        }
     }
 }

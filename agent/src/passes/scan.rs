@@ -19,15 +19,15 @@ const LEGACY_TAG: &str = "linstor-";
 impl Worker {
     pub(super) async fn scan_pass(&mut self) -> Pass {
         self.rescan().await?;
+        for group in self.cluster.resources.groups_on(&self.args.node) {
+            self.queue.nudge(Job::Group(group.name_any()));
+        }
+        self.nudge_volumes();
         for resource in plan::group::imports(self.view()).into_iter().flatten() {
             self.cluster.create(&resource).await?;
             info!(self.log, "adopted a volume group"; "name" => resource.name_any());
             self.queue.wake(Job::Group(resource.name_any()));
         }
-        for group in self.cluster.resources.groups_on(&self.args.node) {
-            self.queue.nudge(Job::Group(group.name_any()));
-        }
-        self.nudge_volumes();
         self.queue.delay(Job::Scan, Instant::now() + self.args.rescan_interval);
         Ok(())
     }

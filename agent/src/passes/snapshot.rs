@@ -64,6 +64,9 @@ impl Worker {
                 Ok(Plan::Create { group, .. }) if !is_fresh && self.unread.contains(&group) => {
                     self.read_group(&group).await?
                 }
+                Ok(Plan::Created { group, .. }) if !is_fresh && status.size.is_empty() => {
+                    self.read_group(&group).await?
+                }
                 Ok(Plan::Create { command, .. }) if has_run => return Err(PassError::NoEffect(command.name)),
                 Ok(Plan::Create { command, group, source }) => {
                     let mut edited =

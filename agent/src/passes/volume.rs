@@ -62,6 +62,7 @@ impl Worker {
             let needs_reading = match &plan {
                 Ok(Plan::Create(_)) => self.unread.contains(group),
                 Ok(Plan::Extend(_)) => true,
+                Ok(Plan::Created { .. }) => !volume::was_created(resource),
                 Err(Obstacle::Gone) => phase != Some(VolumePhase::Failed),
                 _ => false,
             };

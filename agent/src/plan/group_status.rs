@@ -122,7 +122,16 @@ pub fn summarise(resource: &mut LVMVolumeGroup, agent_is_running: bool) {
         GroupPhase::NotReady => "InvalidConditionStates",
         GroupPhase::Pending | GroupPhase::Unset => "Pending",
     };
-    set_condition(resource, "Ready", phase == GroupPhase::Ready, reason, &message);
+    // Not the resource's generation: `kubectl wait` must not take Ready for news of a spec yet to be applied.
+    let generation = status.observed_generation;
+    conditions::set(
+        &mut status.conditions,
+        "Ready",
+        phase == GroupPhase::Ready,
+        reason,
+        &message,
+        generation,
+    );
 }
 
 /// The phase, and the message of the condition that is to blame for it.

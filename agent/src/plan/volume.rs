@@ -19,7 +19,7 @@ pub fn is_contiguous(resource: &LVMLogicalVolume) -> bool {
     resource.spec.thick.as_ref().is_some_and(|thick| thick.contiguous == Some(true))
 }
 
-fn was_created(resource: &LVMLogicalVolume) -> bool {
+pub fn was_created(resource: &LVMLogicalVolume) -> bool {
     resource.status.as_ref().is_some_and(|status| !status.actual_size.is_empty())
 }
 
