@@ -55,10 +55,7 @@ impl Endpoint {
 
     /// One request on a connection of its own.
     pub fn get(&self, path: &str) -> Result<String> {
-        let mut connection = self.connect()?;
-        let request = format!("GET {path} HTTP/1.1\r\nhost: {}\r\n\r\n", connection.authority);
-        let body = connection.send(&Request(request.into())).with_context(|| format!("GET {path}"))?;
-        Ok(String::from_utf8_lossy(body).into_owned())
+        self.connect()?.get(path)
     }
 }
 
@@ -99,6 +96,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn get(&mut self, path: &str) -> Result<String> {
+        let request = format!("GET {path} HTTP/1.1\r\nhost: {}\r\n\r\n", self.authority);
+        let body = self.send(&Request(request.into())).with_context(|| format!("GET {path}"))?;
+        Ok(String::from_utf8_lossy(body).into_owned())
+    }
+
     /// The reply's body, if its status is 200.
     pub fn send(&mut self, request: &Request) -> Result<&[u8]> {
         self.stream.get_mut().write_all(&request.0).context("cannot send the request")?;

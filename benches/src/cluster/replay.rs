@@ -1,4 +1,4 @@
-//! A stand-in for the API server that only lists and watches, from objects encoded beforehand.
+//! A stand-in for the API server that only serves reads and watches, from objects encoded beforehand.
 //!
 //! A real one needs more than a core for 1,000 writes a second, so that on a small machine a storm
 //! would measure the fight for the processor. This one costs little, and can also force a relist.
@@ -10,7 +10,7 @@ use std::ops::{Bound, Range};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix_web::dev::ServerHandle;
 use actix_web::http::Method;
@@ -156,6 +156,7 @@ struct Options {
     #[serde(default)]
     watch: bool,
     resource_version: Option<String>,
+    timeout_seconds: Option<u64>,
     limit: Option<usize>,
     r#continue: Option<String>,
 }
@@ -175,17 +176,18 @@ async fn answer(
     }
     let mut state = lock(&state);
     let version = state.version;
-    let Some(index) = KINDS.iter().position(|kind| request.path().rsplit('/').next() == Some(kind.plural))
-    else {
-        return HttpResponse::NotFound().json(failure(404, "NotFound"));
+    let not_found = || HttpResponse::NotFound().json(failure(404, "NotFound"));
+    let path: Vec<_> = request.path().split('/').collect();
+    let Some(index) = KINDS.iter().position(|kind| path.contains(&kind.plural)) else { return not_found() };
+    let (kind, collection) = (&KINDS[index], &mut state.collections[index]);
+    let key = match path[..] {
+        [.., last] if last == kind.plural && options.watch => return collection.watch(version, &options),
+        [.., last] if last == kind.plural => return collection.page(kind, version, &options),
+        [.., "namespaces", namespace, _, name] => format!("{namespace}/{name}"),
+        [.., name] => name.to_owned(),
+        [] => return not_found(),
     };
-    let collection = &mut state.collections[index];
-    if options.watch {
-        let since = options.resource_version.as_deref().and_then(|text| text.parse().ok());
-        collection.watch(since.unwrap_or(version))
-    } else {
-        collection.page(&KINDS[index], version, &options)
-    }
+    collection.objects.get(&key).map_or_else(not_found, |text| HttpResponse::Ok().body(text.clone()))
 }
 
 impl Collection {
@@ -195,7 +197,8 @@ impl Collection {
         self.events.push((version, event));
     }
 
-    fn watch(&mut self, since: u64) -> HttpResponse {
+    fn watch(&mut self, version: u64, options: &Options) -> HttpResponse {
+        let since = options.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(version);
         let (sender, events) = mpsc::unbounded();
         for (_, event) in self.events.iter().filter(|(version, _)| *version > since) {
             let _ = sender.unbounded_send(event.clone());
@@ -204,7 +207,8 @@ impl Collection {
         if let Some(began) = self.list_began.take() {
             self.last_list = Some(began..Instant::now());
         }
-        HttpResponse::Ok().streaming(events.map(Ok::<_, Infallible>))
+        let end = tokio::time::sleep(Duration::from_secs(options.timeout_seconds.unwrap_or(3600)));
+        HttpResponse::Ok().streaming(events.take_until(end).map(Ok::<_, Infallible>))
     }
 
     /// A continuation is the list's version and the last key so far.

@@ -63,10 +63,13 @@ impl SchedulerLoop {
             node["metadata"]["name"] = json!(name);
             node.to_string()
         };
+        let mut connection = service.api.connect()?;
+        // A connection that has sent no request yet is closed within seconds.
+        connection.get("/status")?;
         Ok(Self {
             nodes: truth.nodes.iter().enumerate().map(node).collect(),
             order: (0..truth.nodes.len()).collect(),
-            connection: service.api.connect()?,
+            connection,
             floor: None,
             random: fastrand::Rng::with_seed(seed),
             rounds: 0,
