@@ -3,11 +3,14 @@
 mod agent;
 mod certs;
 mod completions;
+mod config;
 mod connect;
 mod crds;
+mod demo;
 mod logging;
 mod remote;
 mod scheduler_config;
+mod serve;
 mod terminal;
 mod watch;
 
@@ -17,14 +20,18 @@ use clap::{Parser, Subcommand};
 
 /// Places Kubernetes pods by the free space of node-local storage.
 #[derive(Parser)]
-#[command(name = "headroom", version, max_term_width = 100)]
+#[command(name = "headroom", version, max_term_width = 100, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
+    Demo(demo::Args),
     Watch(watch::Args),
     Agent(agent::Args),
     Certs(certs::Args),
@@ -37,6 +44,8 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Serve(args) => serve::run(args).await,
+            Self::Demo(args) => demo::run(args).await,
             Self::Watch(args) => watch::run(args).await,
             Self::Agent(args) => agent::run(args).await,
             Self::Certs(args) => certs::run(args).await,
@@ -48,8 +57,15 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    // A panic would otherwise end one actor and leave the process serving without it.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::abort();
+    }));
     let cli = Cli::parse();
-    match actix::System::new().block_on(cli.command.run()) {
+    let command = cli.command.unwrap_or(Command::Serve(cli.serve));
+    match actix::System::new().block_on(command.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if terminal::reader_left(&error) => ExitCode::SUCCESS,
         Err(error) => {

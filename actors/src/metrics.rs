@@ -1,0 +1,100 @@
+//! The actors' metrics.
+
+use std::sync::atomic::AtomicU64;
+
+use headroom_ledger::{Cause, HoldState};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::standing::{Role, Standing, WatchState};
+
+type Label = [(&'static str, String); 1];
+type Histograms = Family<Label, Histogram, fn() -> Histogram>;
+
+/// Buckets from 10 µs to 5 s.
+pub fn latency_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(1e-5, 2.0, 20))
+}
+
+/// Cheap to clone: every clone counts into the same series.
+#[derive(Debug, Clone)]
+pub struct Metrics {
+    pub(crate) depth: Family<Label, Gauge>,
+    pub(crate) queued: Histograms,
+    pub(crate) handling: Histograms,
+    pub(crate) messages: Family<[(&'static str, String); 2], Counter>,
+    pub(crate) timeouts: Family<Label, Counter>,
+    pub(crate) rejections: Family<Label, Counter>,
+    pub(crate) holds: Family<Label, Gauge>,
+    pub(crate) unreadable: Family<Label, Counter>,
+    refusals: Family<Label, Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let metrics = Self {
+            depth: Family::default(),
+            queued: Family::new_with_constructor(latency_histogram),
+            handling: Family::new_with_constructor(latency_histogram),
+            messages: Family::default(),
+            timeouts: Family::default(),
+            rejections: Family::default(),
+            holds: Family::default(),
+            unreadable: Family::default(),
+            refusals: Family::default(),
+        };
+        // A series that starts at zero lets `increase()` see its first event.
+        Cause::ALL.into_iter().for_each(|cause| metrics.count_refusals(cause, 0));
+        metrics
+    }
+
+    /// Counts nodes refused for a cause.
+    pub fn count_refusals(&self, cause: Cause, nodes: usize) {
+        self.refusals.get_or_create(&[("reason", cause.code())]).inc_by(nodes as u64);
+    }
+
+    pub(crate) fn hold_gauges(&self) -> [(HoldState, Gauge); 4] {
+        HoldState::ALL.map(|state| (state, self.holds.get_or_create_owned(&[("state", state.name().into())])))
+    }
+
+    /// Adds the series to a registry that is made for one scrape.
+    pub fn register(&self, registry: &mut Registry, standing: &Standing, now: headroom_ledger::Time) {
+        let this = self.clone();
+        registry.register("mailbox_depth", "Messages waiting for an actor or being handled", this.depth);
+        registry.register("mailbox_queued_seconds", "Time that messages waited", this.queued);
+        registry.register("mailbox_handling_seconds", "Time that handling a message took", this.handling);
+        registry.register("mailbox_messages", "Messages handled", this.messages);
+        registry.register("mailbox_timeouts", "Requests not answered by their deadline", this.timeouts);
+        registry.register(
+            "mailbox_rejections",
+            "Requests shed because the mailbox was full",
+            this.rejections,
+        );
+        registry.register("holds", "Live holds", this.holds);
+        registry.register(
+            "unreadable_objects",
+            "Objects left out because they cannot be read",
+            this.unreadable,
+        );
+        registry.register("refusals", "Nodes refused by filter", this.refusals);
+
+        let synced = Family::<Label, Gauge>::default();
+        let staleness = Family::<Label, Gauge<f64, AtomicU64>>::default();
+        for watch in standing.watches.iter().filter(|watch| standing.is_needed(watch)) {
+            if !matches!(watch.state, WatchState::Off { .. }) {
+                let (label, stale_for) = ([("kind", watch.kind.plural.to_owned())], watch.stale_for(now));
+                let current = matches!(watch.state, WatchState::Live { .. }) && stale_for.is_zero();
+                synced.get_or_create(&label).set(current.into());
+                staleness.get_or_create(&label).set(stale_for.as_secs_f64());
+            }
+        }
+        registry.register("watcher_synced", "Whether a kind is listed and being watched", synced);
+        registry.register("watcher_staleness_seconds", "How long a kind's watch has been broken", staleness);
+        let leader = Gauge::<i64>::default();
+        leader.set(matches!(standing.role, Role::Leader { until } if now < until).into());
+        registry.register("leader", "Whether this replica is the one that grants", leader);
+    }
+}

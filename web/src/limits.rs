@@ -1,0 +1,41 @@
+//! Every limit on what a caller may send, with its reason. `docs/api.md` lists them for users.
+
+use std::time::Duration;
+
+/// A scheduler without `nodeCacheCapable` sends whole Nodes: 5,000 of 25 KiB fit.
+pub(crate) const SCHEDULER_BODY: usize = 128 << 20;
+
+/// The original's limit, and room for [`POOLS`] with long names.
+pub(crate) const OTHER_BODY: usize = 10 << 20;
+
+/// The first part of each body comes out of a budget of its own, so that large bodies cannot starve the
+/// usual ones.
+pub(crate) const SMALL_BODY: usize = 1 << 20;
+pub(crate) const SMALL_BODIES_IN_MEMORY: usize = 32 << 20;
+pub(crate) const LARGE_BODIES_IN_MEMORY: usize = SCHEDULER_BODY;
+
+/// Real Pods and Nodes nest about 15 deep.
+pub(crate) const NESTING: usize = 100;
+
+pub(crate) const NODES: usize = 200_000;
+
+/// Far more than a node can attach.
+pub(crate) const CLAIMS_PER_POD: usize = 256;
+
+/// Ten for each of 5,000 nodes.
+pub(crate) const POOLS: usize = 50_000;
+
+/// `namespace/claim` is at most 317 bytes.
+pub(crate) const ID_LENGTH: usize = 512;
+
+pub(crate) const TTL: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) const CONNECTIONS_PER_WORKER: usize = 2048;
+pub(crate) const STREAMS_PER_CONNECTION: u32 = 128;
+
+/// For the TLS handshake, and again for a request's head.
+pub(crate) const HEAD_TIME: Duration = Duration::from_secs(5);
+pub(crate) const BODY_TIME: Duration = Duration::from_secs(10);
+
+/// Longer than the 90 s for which Go keeps an idle connection, so that a POST never races our close.
+pub(crate) const IDLE_TIME: Duration = Duration::from_secs(120);

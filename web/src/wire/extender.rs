@@ -1,0 +1,181 @@
+//! What kube-scheduler sends.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use headroom_cluster::{PodObject, lenient};
+use headroom_ledger::{NodeNames, Pod};
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::scan::Scanner;
+use crate::limits;
+
+/// The body of a filter or prioritize request.
+#[derive(Debug, Default)]
+pub struct ExtenderArgs<'a> {
+    pub pod: Option<Pod>,
+    pub nodes: Arc<NodeNames>,
+    /// Deckhouse's scheduler sets it while it simulates, and nothing may be held then.
+    pub dry_run: bool,
+    /// Whether the names stand in their text as a compact JSON array with no escapes, and so can be copied.
+    pub(super) names_are_json: bool,
+    /// The Node objects, if the nodes came in that form.
+    pub(super) whole_nodes: Option<Vec<&'a RawValue>>,
+}
+
+lenient! {
+    struct NodeObject { metadata = "metadata": Metadata }
+    struct Metadata { name = "name": String }
+
+    pub(super) struct Victims { pods = "Pods": Vec<Victim>, violations = "NumPDBViolations": i64 }
+    pub(super) struct Victim { uid = "UID": String, metadata = "metadata": VictimMetadata }
+    pub(super) struct VictimMetadata { uid = "uid": String }
+}
+
+/// An array that is refused as soon as it has more than `MAX` items.
+pub(super) struct AtMost<T, const MAX: usize>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, MAX> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Items<T, const MAX: usize>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for Items<T, MAX> {
+            type Value = AtMost<T, MAX>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("an array")
+            }
+
+            fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+                Ok(AtMost(Vec::new()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+                let mut all = Vec::new();
+                while let Some(item) = items.next_element()? {
+                    if all.len() == MAX {
+                        return Err(A::Error::custom(format_args!("too many entries: the limit is {MAX}")));
+                    }
+                    all.push(item);
+                }
+                Ok(AtMost(all))
+            }
+        }
+        deserializer.deserialize_any(Items(PhantomData))
+    }
+}
+
+fn pod(scanner: &mut Scanner<'_>) -> Result<Option<Pod>, String> {
+    Ok(scanner.value::<Option<PodObject>>()?.map(|pod| pod.to_pod()))
+}
+
+impl<'a> ExtenderArgs<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+        let (mut args, mut whole_nodes) = (Self::default(), Vec::new());
+        Scanner::new(body).members(|scanner, key| {
+            match key {
+                "pod" => args.pod = pod(scanner)?,
+                "dryrun" => args.dry_run = scanner.value::<Option<bool>>()?.unwrap_or_default(),
+                "nodenames" => args.read_names(scanner)?,
+                "nodes" => whole_nodes = read_node_list(scanner)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        if args.nodes.is_empty() && !whole_nodes.is_empty() {
+            let name = |node: &&RawValue| {
+                serde_json::from_str(node.get()).map(|node: NodeObject| node.metadata.name)
+            };
+            let names: Result<NodeNames, _> = whole_nodes.iter().map(name).collect();
+            args.nodes = Arc::new(names.map_err(|error| format!("Nodes: items: {error}"))?);
+            (args.names_are_json, args.whole_nodes) = (false, Some(whole_nodes));
+        }
+        Ok(args)
+    }
+
+    fn read_names(&mut self, scanner: &mut Scanner<'a>) -> Result<(), String> {
+        let compact = compact_names(scanner.rest());
+        self.names_are_json = compact.is_some();
+        self.nodes = Arc::new(match compact {
+            Some(names) => {
+                scanner.advance(names.text().len() + "[]".len());
+                names
+            }
+            None => scanner.value::<AtMost<String, { limits::NODES }>>()?.0.into_iter().collect(),
+        });
+        Ok(())
+    }
+}
+
+fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, String> {
+    let mut items = Vec::new();
+    if !scanner.rest().starts_with(b"{") {
+        return scanner.value::<()>().map(|()| items).map_err(|_| "expected a NodeList".into());
+    }
+    scanner.members(|scanner, key| {
+        if key == "items" {
+            items = scanner.value::<AtMost<_, { limits::NODES }>>()?.0;
+        }
+        Ok(key == "items")
+    })?;
+    Ok(items)
+}
+
+/// Reads `["a","b"]` as Go writes it, at the speed of a copy. Anything else is left to serde.
+fn compact_names(json: &[u8]) -> Option<NodeNames> {
+    let inner = json.strip_prefix(b"[")?;
+    let inner = &inner[..memchr::memchr(b']', inner)?];
+    // Folds rather than `all` and `filter`, which would not be vectorised.
+    let (mut quotes, mut unusual) = (0, false);
+    for chunk in inner.chunks(128) {
+        quotes += usize::from(chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == b'"')));
+        unusual |= chunk.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'\\'));
+    }
+    if unusual || quotes / 2 > limits::NODES {
+        return None;
+    }
+    let (mut spans, mut start) = (Vec::with_capacity(quotes / 2), 0);
+    for end in memchr::memchr_iter(b',', inner).chain([inner.len()]) {
+        if end < start + 2 || inner[start] != b'"' || inner[end - 1] != b'"' {
+            return None;
+        }
+        spans.push((start as u32 + 1, end as u32 - 1));
+        start = end + 1;
+    }
+    let text = str::from_utf8(inner).ok().filter(|_| quotes == 2 * spans.len())?;
+    Some(NodeNames::within(text.to_owned(), spans))
+}
+
+/// The body of a preempt request.
+#[derive(Debug, Default)]
+pub struct PreemptArgs {
+    pub pod: Option<Pod>,
+    pub(super) victims: BTreeMap<String, Option<Victims>>,
+}
+
+impl PreemptArgs {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let mut args = Self::default();
+        Scanner::new(body).members(|scanner, key| {
+            match key {
+                "pod" => args.pod = pod(scanner)?,
+                "nodenametovictims" | "nodenametometavictims" => {
+                    args.victims.extend(scanner.value::<Option<BTreeMap<_, _>>>()?.unwrap_or_default());
+                }
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        if args.victims.len() > limits::NODES {
+            return Err(format!("NodeNameToMetaVictims: too many entries: the limit is {}", limits::NODES));
+        }
+        Ok(args)
+    }
+
+    /// The candidates, in the order that [`preempt_reply`](super::preempt_reply) expects their verdicts.
+    pub fn nodes(&self) -> NodeNames {
+        self.victims.keys().collect()
+    }
+}

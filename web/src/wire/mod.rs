@@ -1,0 +1,16 @@
+//! The bodies of requests and replies.
+//!
+//! As in Go, keys match in any letter case, unknown keys are skipped, `null` is absent, and whatever follows
+//! the first JSON value is ignored. Each error names the field.
+
+mod extender;
+mod reply;
+mod reservation;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+pub use extender::{ExtenderArgs, PreemptArgs};
+pub use reply::{filter_reply, preempt_reply, prioritize_reply};
+pub use reservation::parse_duration;
+pub(crate) use reservation::{NarrowRequest, ScoreRequest};

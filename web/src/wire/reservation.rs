@@ -1,0 +1,143 @@
+//! The bodies of the reservation API. An error is the text of the 400 answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headroom_cluster::{lenient, pool_name};
+use headroom_ledger::Grant;
+use serde::Serialize;
+
+use super::extender::AtMost;
+use super::scan::Scanner;
+use crate::limits;
+
+/// Parses a Go duration such as `1m30s`. One that is negative gives zero.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    // kube's parser takes a few texts that Go's does not: none at all, several signs, a last `0` with no unit.
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let is_go = unsigned == "0"
+        || (unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+            && unsigned.ends_with(['s', 'm', 'h']));
+    let duration: kube::core::Duration = text.parse().ok().filter(|_| is_go)?;
+    Some(if duration.is_negative() { Duration::ZERO } else { duration.into() })
+}
+
+lenient! {
+    struct Group { name = "name": String, thin_pool = "thinPoolName": String }
+}
+
+impl Group {
+    /// A group's name has no slash or colon, so one that has must not pass for a thin pool or another driver's.
+    fn pool(&self) -> String {
+        let thin_pool = Some(self.thin_pool.as_str()).filter(|name| !name.is_empty());
+        if self.name.contains(['/', ':']) { String::new() } else { pool_name(&self.name, thin_pool) }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    id: String,
+    ttl: String,
+    size: i64,
+    groups: Vec<Group>,
+    group: Group,
+}
+
+impl Fields {
+    fn parse(body: &[u8], wanted: &[&str]) -> Result<Self, String> {
+        let mut fields = Self::default();
+        let read = Scanner::new(body).members(|scanner, key| {
+            match key {
+                _ if !wanted.contains(&key) => return Ok(false),
+                "reservationid" => fields.id = scanner.value::<Option<_>>()?.unwrap_or_default(),
+                "reservationttl" => fields.ttl = scanner.value::<Option<_>>()?.unwrap_or_default(),
+                "size" => fields.size = scanner.value::<Option<_>>()?.unwrap_or_default(),
+                "lvgs" => {
+                    let groups = scanner.value::<AtMost<Option<Group>, { limits::POOLS }>>()?.0;
+                    fields.groups = groups.into_iter().map(Option::unwrap_or_default).collect();
+                }
+                _ => fields.group = scanner.value::<Option<_>>()?.unwrap_or_default(),
+            }
+            Ok(true)
+        });
+        read.map_err(|why| format!("bad request: {why}"))?;
+        match fields.id.len() {
+            0 => Err("reservationID is required".into()),
+            1..=limits::ID_LENGTH => Ok(fields),
+            _ => Err(format!("reservationID is too long: the limit is {} bytes", limits::ID_LENGTH)),
+        }
+    }
+
+    fn ttl(&self) -> Result<Duration, String> {
+        match parse_duration(&self.ttl) {
+            Some(ttl) if ttl <= limits::TTL => Ok(ttl),
+            Some(_) => Err(format!("invalid reservationTTL: the limit is {}h", limits::TTL.as_secs() / 3600)),
+            None => Err("invalid reservationTTL".into()),
+        }
+    }
+}
+
+/// A filter-and-score request.
+#[derive(Debug)]
+pub(crate) struct ScoreRequest {
+    pub id: Arc<str>,
+    pub ttl: Duration,
+    pub size: i64,
+    pub pools: Arc<[String]>,
+    groups: Vec<Group>,
+}
+
+impl ScoreRequest {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let fields = Fields::parse(body, &["reservationid", "reservationttl", "size", "lvgs"])?;
+        if fields.groups.is_empty() {
+            return Err("lvgs list is empty".into());
+        }
+        if fields.size <= 0 {
+            return Err("invalid size".into());
+        }
+        let (ttl, pools) = (fields.ttl()?, fields.groups.iter().map(Group::pool).collect());
+        Ok(Self { id: fields.id.into(), ttl, size: fields.size, pools, groups: fields.groups })
+    }
+
+    pub fn reply(&self, grants: &[Grant]) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Scored<'a> {
+            name: &'a str,
+            #[serde(rename = "thinPoolName", skip_serializing_if = "str::is_empty")]
+            thin_pool: &'a str,
+            score: u8,
+        }
+        #[derive(Serialize)]
+        struct Reply<'a> {
+            lvgs: Vec<Scored<'a>>,
+        }
+        let scored = |&Grant { index, score }| {
+            let group: &Group = &self.groups[index];
+            Scored { name: &group.name, thin_pool: &group.thin_pool, score }
+        };
+        let mut out =
+            serde_json::to_vec(&Reply { lvgs: grants.iter().map(scored).collect() }).unwrap_or_default();
+        // The original ends only this answer with a newline.
+        out.extend(grants.is_empty().then_some(b'\n'));
+        out
+    }
+}
+
+/// A narrow-reservation request.
+#[derive(Debug)]
+pub(crate) struct NarrowRequest {
+    pub id: Arc<str>,
+    pub ttl: Duration,
+    pub pool: Arc<str>,
+}
+
+impl NarrowRequest {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let fields = Fields::parse(body, &["reservationid", "reservationttl", "lvg"])?;
+        if fields.group.name.is_empty() {
+            return Err("lvg name is required".into());
+        }
+        Ok(Self { ttl: fields.ttl()?, pool: fields.group.pool().into(), id: fields.id.into() })
+    }
+}

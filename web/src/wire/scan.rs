@@ -1,0 +1,116 @@
+//! Walks the members of a body's top-level object, so that each can be read in the way that suits it.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::limits;
+
+pub(super) struct Scanner<'a> {
+    body: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(body: &'a [u8]) -> Self {
+        Self { body, at: 0 }
+    }
+
+    /// What is left, from the next token on.
+    pub fn rest(&mut self) -> &'a [u8] {
+        let rest = self.body[self.at..].trim_ascii_start();
+        self.at = self.body.len() - rest.len();
+        rest
+    }
+
+    pub fn advance(&mut self, bytes: usize) {
+        self.at += bytes;
+    }
+
+    fn eat(&mut self, token: u8) -> bool {
+        let found = self.rest().first() == Some(&token);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, token: u8) -> Result<(), String> {
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(format!("expected `{}` at byte {}", token as char, self.at))
+        }
+    }
+
+    /// Reads the next value.
+    pub fn value<T: Deserialize<'a>>(&mut self) -> Result<T, String> {
+        let rest = self.rest();
+        let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
+        let value =
+            values.next().ok_or("the body ends too soon")?.map_err(|error| without_position(&error))?;
+        let length = values.byte_offset();
+        if is_too_deep(&rest[..length]) {
+            return Err(format!("nested deeper than the limit of {}", limits::NESTING));
+        }
+        self.at += length;
+        Ok(value)
+    }
+
+    /// Calls `member` with each key of the object, in lower case. It returns whether it has read the value.
+    pub fn members(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &str) -> Result<bool, String>,
+    ) -> Result<(), String> {
+        if self.rest().starts_with(b"null") {
+            return Ok(());
+        }
+        self.expect(b'{').map_err(|_| "the body is not a JSON object")?;
+        if self.eat(b'}') {
+            return Ok(());
+        }
+        loop {
+            let key: String = self.value()?;
+            self.expect(b':')?;
+            let read = match member(self, &key.to_ascii_lowercase()) {
+                Ok(false) => self.value::<IgnoredAny>().map(drop),
+                other => other.map(drop),
+            };
+            read.map_err(|why| format!("{}: {why}", excerpt(&key, 64)))?;
+            if !self.eat(b',') {
+                return self.expect(b'}');
+            }
+        }
+    }
+}
+
+/// serde counts from the start of the value that it was given, which would mislead.
+fn without_position(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    excerpt(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause), 300)
+}
+
+/// A message quotes only so much of what the caller sent, and stays one line.
+pub(super) fn excerpt(text: &str, length: usize) -> String {
+    text.chars().take(length).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}
+
+/// `json` is valid. serde skips unknown values to any depth, so the limit is checked here.
+fn is_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut at) = (1_usize, 0);
+    while let Some(&byte) = json.get(at) {
+        at += 1;
+        match byte {
+            b'{' | b'[' if depth == limits::NESTING => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            b'"' => {
+                while let Some(&byte) = json.get(at) {
+                    at += 1 + usize::from(byte == b'\\');
+                    if byte == b'"' {
+                        break;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    false
+}
