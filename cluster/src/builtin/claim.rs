@@ -46,7 +46,7 @@ lenient! {
     }
     struct Resources { requests = "requests": Storage }
     struct Storage { storage = "storage": Quantity }
-    struct Reference { kind = "kind": String, name = "name": Text, namespace = "namespace": Option<Text> }
+    struct Reference { kind = "kind": String, name = "name": Text, namespace = "namespace": Text }
 
     struct VolumeObject { metadata = "metadata": Metadata, spec = "spec": VolumeSpec }
     struct VolumeSpec { capacity = "capacity": Storage, csi = "csi": Csi, affinity = "nodeAffinity": Affinity }
@@ -61,7 +61,8 @@ fn claim(context: &Context<'_>, json: &str) -> Result<Facts, String> {
     }
     let name = format!("{}/{}", metadata.namespace(), &*metadata.name);
     let source = spec.source_reference.as_ref().or(spec.source.as_ref()).and_then(|source| {
-        let id = Id::namespaced(source.namespace.as_deref().unwrap_or(metadata.namespace()), &source.name);
+        let namespace = if source.namespace.is_empty() { metadata.namespace() } else { &source.namespace };
+        let id = Id::namespaced(namespace, &source.name);
         match source.kind.as_str() {
             "PersistentVolumeClaim" => Some(Source::Claim(id)),
             "VolumeSnapshot" => Some(Source::Link(snapshot_link(id))),

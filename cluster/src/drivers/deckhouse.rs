@@ -67,7 +67,8 @@ pub(super) fn listed(group: &str, thin_pool: Option<&str>) -> Listed {
 /// The driver matches these keys by exact case, so Headroom must too.
 #[derive(Deserialize)]
 struct ClassEntry {
-    name: String,
+    /// An entry without one matches no group, and the driver still uses the others.
+    name: Option<String>,
     thin: Option<ClassThin>,
 }
 
@@ -79,14 +80,18 @@ struct ClassThin {
 
 fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
     let thin = class.parameter(LVM_TYPE).ok_or_else(|| format!("parameter {LVM_TYPE} is missing"))? == "Thin";
-    let entries: Option<Vec<ClassEntry>> = text::from_yaml(class.parameter(VOLUME_GROUPS).unwrap_or("[]"))
-        .map_err(|why| format!("parameter {VOLUME_GROUPS}: {why}"))?;
+    let entries: Option<Vec<Option<ClassEntry>>> =
+        text::from_yaml(class.parameter(VOLUME_GROUPS).unwrap_or("[]"))
+            .map_err(|why| format!("parameter {VOLUME_GROUPS}: {why}"))?;
     let entry = |entry: &ClassEntry| {
         // A thin entry that names no pool names one that cannot exist, rather than the thick one.
         let thin_pool = entry.thin.as_ref().and_then(|thin| thin.pool_name.as_deref()).unwrap_or_default();
-        listed(&entry.name, thin.then_some(thin_pool))
+        Some(listed(entry.name.as_deref()?, thin.then_some(thin_pool)))
     };
-    Ok((Placement::FirstReady(entries.iter().flatten().map(entry).collect()), Sizing::default()))
+    Ok((
+        Placement::FirstReady(entries.iter().flatten().flatten().filter_map(entry).collect()),
+        Sizing::default(),
+    ))
 }
 
 lenient! {

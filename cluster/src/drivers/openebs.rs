@@ -104,7 +104,7 @@ fn volume(context: &Context<'_>, json: &str) -> Result<Facts, String> {
             (None, true) => Phase::Created,
             (None, false) => Phase::Pending,
         },
-        actual_size: None,
+        actual_size: spec.capacity.if_positive().filter(|_| ready),
         recent: context.is_recent(&metadata, REPORT_LAG),
     });
     Ok(vec![(context.id, Fact::Volume(volume))])

@@ -27,8 +27,11 @@ impl Ledger {
         if self.attachments.has_limits() {
             copy.attachments = self.attachments.clone();
             copy.claims.copy_pins_from(&self.claims);
-            let counted = self.attachments.claims_in_use().chain(self.claims.pinned());
-            counted.for_each(|claim| copy.claims.copy_from(&self.claims, claim));
+            self.attachments.claims_in_use().for_each(|claim| copy.claims.copy_from(&self.claims, claim));
+            // With their volumes, or a supposed class would pin them again and charge them twice.
+            for claim in self.claims.pinned() {
+                self.copy_source(Source::Claim(claim), &mut copy);
+            }
         }
         sources.iter().for_each(|&source| self.copy_source(source, &mut copy));
         Sketch(copy)

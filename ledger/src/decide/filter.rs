@@ -60,6 +60,7 @@ impl Ledger {
             }
             if self.attachments.offers.get(&id).is_some_and(|offer| offer.pod == pod_id) {
                 self.set_slot_offer(id, None);
+                self.revision += 1;
             }
         }
         self.calibrate_changed();

@@ -120,9 +120,10 @@ impl<'a> Judge<'a> {
                 let pool = present.or_else(|| self.ledger.tightest(pools, demand.size, left))?;
                 let cause = self.take(index, pool)?;
                 // Another of the pools may be short only of what is offered, which is worth waiting for.
-                let balances = pools.iter().map(|&pool| self.ledger.pools.balance(pool));
-                let hopeful = balances.into_iter().any(|it| {
-                    it.offered > 0 && i128::from(it.round(demand.size)) <= it.available_unless_offered()
+                let hopeful = pools.iter().filter(|&&other| other != pool).any(|&other| {
+                    let balance = self.ledger.pools.balance(other);
+                    let needed = || self.needed(other) + i128::from(balance.round(demand.size));
+                    balance.offered > 0 && needed() <= balance.available_unless_offered()
                 });
                 Some(if hopeful { Cause::SpaceOffered } else { cause })
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::demand::{Demand, Locality, Obstacle, Rule, invalid_class};
 use crate::facts::{ReplicaClass, Topology, VolumeAccess};
 use crate::state::{ClaimRecord, NodeId, Slot};
-use crate::{Cause, Id, Ledger};
+use crate::{Cause, HoldState, Id, Ledger};
 
 impl Ledger {
     pub(super) fn restrict_replicated(
@@ -79,6 +79,9 @@ impl Ledger {
             return;
         }
         let allowed: Vec<Id> = class.zones.iter().map(|zone| Id::of(zone)).collect();
+        // A claim never competes with what the replicated controller has reserved for it.
+        let reserved = self.holds.get(demand.id).and_then(|hold| hold.reservation.as_ref());
+        let reserved = reserved.filter(|part| part.state == HoldState::Narrowed && !part.expired);
         let mut hosts: BTreeMap<Option<Id>, usize> = BTreeMap::new();
         for node in self.nodes.ids() {
             let (zone, slot) = (self.nodes[node].zone, demand.slot(node));
@@ -87,6 +90,7 @@ impl Ledger {
                 let size = balance.round(demand.size);
                 demand.covered.contains(&pool)
                     || (size <= balance.largest && i128::from(size) <= balance.available_unless_offered())
+                    || reserved.is_some_and(|part| part.shares.size_in(pool) >= Some(size))
             });
             if has_room && (allowed.is_empty() || zone.is_some_and(|zone| allowed.contains(&zone))) {
                 *hosts.entry(zone).or_default() += 1;

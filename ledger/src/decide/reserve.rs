@@ -92,9 +92,12 @@ impl Ledger {
         self.edit_hold(Id::of(name), |hold| {
             // A caller may also narrow what a filter offered under the claim's name.
             let is_live = |part: &mut Part| !part.expired;
-            let Some(old) = hold.reservation.take_if(is_live).or_else(|| hold.offer.take_if(is_live)) else {
-                return;
+            let uncovered_offer = || {
+                let mut offer = hold.offer.take_if(is_live)?;
+                hold.covered.iter().for_each(|&pool| offer.shares.remove(pool));
+                Some(offer)
             };
+            let Some(old) = hold.reservation.take_if(is_live).or_else(uncovered_offer) else { return };
             let share = pool.and_then(|pool| Some((pool, old.shares.size_in(pool)?)));
             let narrowed =
                 Part::new(HoldState::Narrowed, old.size, share.into_iter().collect(), now, now + ttl);

@@ -67,8 +67,10 @@ impl Ledger {
                         .iter()
                         .flat_map(|&node| demand.slot(node).pools())
                         .for_each(|pool| kept.insert(pool.index()));
-                    offer.shares.keep(&kept);
-                    offer.expires = self.now + OFFER_TTL;
+                    if !kept.is_empty() {
+                        offer.shares.keep(&kept);
+                        offer.expires = self.now + OFFER_TTL;
+                    }
                 }
                 if let Some(offer) = self.attachments.offers.get_mut(&demand.id) {
                     offer.nodes.intersect(&nodes.iter().map(|node| node.index()).collect());
@@ -85,15 +87,22 @@ impl Ledger {
         let strategy = self.strategy_for(demands);
         let scale = Scale::new(strategy, self.settings.divisor);
         // A node with no usable pool counts as the worst, whichever end of the scale that is.
-        let without_pool = if strategy == Strategy::Pack { 100 } else { 0 };
+        let packs = strategy == Strategy::Pack;
+        let without_pool = if packs { 100 } else { 0 };
         let favouring = demands.iter().filter(|demand| demand.locality != Locality::Indifferent).count();
+        // Free space alone never ties with a node that has every replica.
+        let ceiling = if favouring == 0 { MAX_SCORE } else { MAX_SCORE - 1 };
+        let scale = Scale(scale.0.map(|score| score.min(ceiling)));
         let score = |&node: &NodeId| {
             let (mut sum, mut hits) = (0, 0);
             for demand in demands {
                 let hit = demand.locality != Locality::Indifferent && demand.replicas.contains(node.index());
                 hits += usize::from(hit);
                 let counts = !hit && demand.locality != Locality::Required;
-                sum += counts.then(|| self.percent_left_on(demand, node)).flatten().unwrap_or(without_pool);
+                sum += counts
+                    .then(|| self.percent_left_on(demand, node, packs))
+                    .flatten()
+                    .unwrap_or(without_pool);
             }
             let base = scale.score(if demands.len() == 1 { sum } else { sum / demands.len() as i64 });
             if hits == 0 { base } else { base.max((usize::from(MAX_SCORE) * hits / favouring) as u8) }
@@ -101,20 +110,22 @@ impl Ledger {
         nodes.iter().map(score).collect()
     }
 
+    /// `None` without a pool. To a strategy that `packs`, one that is too small would look best, so it is none.
     #[inline]
-    fn percent_left_on(&self, demand: &Demand, node: NodeId) -> Option<i64> {
+    fn percent_left_on(&self, demand: &Demand, node: NodeId, packs: bool) -> Option<i64> {
         let left_in = |pool: PoolId| {
             let balance = self.pools.balance(pool);
             // A volume that exists, and its growth, are in the balance already.
             let charged = demand.covered.contains(&pool) || (demand.bound && !demand.needs_space);
-            percent_left(balance, if charged { 0 } else { demand.size })
+            let size = if charged { 0 } else { demand.size };
+            (!packs || balance.available() >= i128::from(size)).then(|| percent_left(balance, size))
         };
         match demand.slot(node) {
-            &Slot::One(pool) => Some(left_in(pool)),
+            &Slot::One(pool) => left_in(pool),
             Slot::Several(choice) => match &**choice {
-                Choice::Every(pools) => pools.iter().map(|&pool| left_in(pool)).min(),
+                Choice::Every(pools) => pools.iter().map(|&pool| left_in(pool)).min()?,
                 Choice::Tightest(pools) => {
-                    self.tightest(pools, demand.size, |_, it| it.available()).map(left_in)
+                    self.tightest(pools, demand.size, |_, it| it.available()).and_then(left_in)
                 }
             },
             Slot::Open | Slot::Closed(..) => None,
