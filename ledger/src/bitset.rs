@@ -81,3 +81,41 @@ impl FromIterator<usize> for BitSet {
         set
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn behaves_as_a_set(
+            bound in prop_oneof![Just(0), 0_usize..300],
+            edits in vec((any::<bool>(), 0_usize..400), 0..60),
+            kept in vec(0_usize..400, 0..200),
+        ) {
+            let (mut set, mut model) = (BitSet::below(bound), BTreeSet::new());
+            for (adds, number) in edits {
+                if adds {
+                    set.insert(number);
+                    model.insert(number);
+                } else {
+                    set.remove(number);
+                    model.remove(&number);
+                }
+            }
+            prop_assert!((0..500).all(|number| set.contains(number) == model.contains(&number)));
+            set.intersect(&kept.iter().copied().collect());
+            model.retain(|number| kept.contains(number));
+            prop_assert_eq!((set.len(), set.is_empty()), (model.len(), model.is_empty()));
+            prop_assert!(set.iter().eq(model));
+        }
+    }
+}

@@ -30,3 +30,31 @@ pub(crate) fn percent_of(total: i64, percent: u8) -> i64 {
 pub(crate) fn clamp(sum: i128) -> i64 {
     sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn sizes_are_written_in_the_largest_unit_that_divides_them() {
+        let sizes = [0, 1023, 3 << 29, 10_000_000_000, -(10 << 30), i64::MAX, i64::MIN];
+        let texts = ["0", "1023", "1536Mi", "9765625Ki", "-10Gi", "9223372036854775807", "-8Ei"];
+        assert_eq!(sizes.map(|size| Bytes(size).to_string()), texts);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn rounding_agrees_with_exact_arithmetic(
+            size in prop_oneof![0..1_i64 << 40, i64::MAX - (1 << 30)..=i64::MAX],
+            step in prop_oneof![1..1_i64 << 30, (0..31_u32).prop_map(|power| 1_i64 << power)],
+        ) {
+            let exact = (size as u128).div_ceil(step as u128) * step as u128;
+            prop_assert_eq!(round_up(size, step), i64::try_from(exact).unwrap_or(i64::MAX));
+        }
+    }
+}

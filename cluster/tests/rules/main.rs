@@ -1,0 +1,13 @@
+//! The placement rules, from Kubernetes objects through the real translation into the real ledger.
+
+mod claims;
+mod drivers;
+mod holds;
+mod manual;
+mod objects;
+mod parsers;
+mod replicated;
+mod scores;
+mod sketch;
+mod space;
+mod world;

@@ -1,0 +1,214 @@
+//! Deckhouse's replicated volumes.
+
+use crate::objects::*;
+use crate::world::World;
+
+const DRIVER: &str = "replicated.csi.storage.deckhouse.io";
+const NODES: &str = "n1 n2 n3 n4";
+
+fn switch(value: Value) -> Value {
+    object("deckhouse.io/v1alpha1", "ModuleConfig", "sds-replicated-volume")
+        .spec(json!({"settings": {"newControlPlane": value}}))
+}
+
+fn member(name: &str, zone: &str) -> Value {
+    node(name).labelled("storage.deckhouse.io/sds-replicated-volume-node", "").labelled(ZONE, zone)
+}
+
+fn replicated_class(access: &str) -> Value {
+    object(DECKHOUSE, "ReplicatedStorageClass", "r")
+        .spec(json!({"storagePool": "rsp", "volumeAccess": access}))
+}
+
+fn storage_pool() -> Value {
+    let groups = json!([{"name": "vg1"}, {"name": "vg2"}, {"name": "vg3"}]);
+    object(DECKHOUSE, "ReplicatedStoragePool", "rsp").spec(json!({"type": "LVM", "lvmVolumeGroups": groups}))
+}
+
+fn replicas(claim: &str, members: &[(&str, &str)]) -> Value {
+    let members: Value = members.iter().map(|(node, kind)| json!({"nodeName": node, "type": kind})).collect();
+    object(DECKHOUSE, "ReplicatedVolume", &volume_of(claim)).status(json!({"datamesh": {"members": members}}))
+}
+
+/// Zone `a` has `n1` and `n2` with 100Gi each. Zone `b` has `n3` with 10Gi free, and `n4` with no pool.
+/// The claims `new` and `old` ask for 20Gi, and `old` has its one replica on `n3`.
+fn world(class_of_replicas: Value) -> World {
+    World::new(two_nodes([
+        switch(json!(true)),
+        member("n1", "a"),
+        member("n2", "a"),
+        member("n3", "b"),
+        member("n4", "b"),
+        group("vg3", "n3", 100, 10),
+        group("other", "n4", 100, 100),
+        class("r", DRIVER),
+        class_of_replicas,
+        storage_pool(),
+        claim("new", "r", 20),
+        bound("old", "r", 20),
+        network_volume("old", DRIVER, 20),
+        replicas("old", &[("n3", "Diskful")]),
+    ]))
+}
+
+#[test]
+fn only_the_boolean_true_turns_the_switch_on() {
+    let mut world = world(replicated_class("Local"));
+    world.apply(claim("new", "r", 20).pinned("n1"));
+    for (value, verdict, held) in [
+        (json!("true"), "unmanaged", 0),
+        (json!(true), "ok", 20),
+        (json!(false), "unmanaged", 0),
+        (json!(true), "ok", 20),
+    ] {
+        world.apply(switch(value));
+        assert_eq!((world.ask("new", "n1"), world.held("vg1")), (verdict.into(), vec![held]));
+    }
+    world.delete(object("deckhouse.io/v1alpha1", "ModuleConfig", "another"));
+    assert_eq!(world.ask("new", "n1"), "ok");
+    world.delete(switch(json!(true)));
+    assert_eq!(world.ask("new", "n1"), "unmanaged");
+    assert_eq!(World::new([class("r", DRIVER), claim("new", "r", 1)]).ask("new", "n1"), "unmanaged");
+}
+
+#[test]
+fn each_access_mode_has_its_rule_bound_and_unbound() {
+    let (anywhere, with_room) = ("ok ok ok ok", "ok ok no-space no-matching-pool");
+    for (access, unbound, held, bound) in [
+        ("Local", with_room, 20, "no-replica no-replica ok no-replica"),
+        ("EventuallyLocal", with_room, 20, "ok ok ok no-matching-pool"),
+        ("PreferablyLocal", anywhere, 0, anywhere),
+        ("", anywhere, 0, anywhere),
+        ("Any", anywhere, 0, anywhere),
+    ] {
+        let mut world = world(replicated_class(access));
+        assert_eq!([world.filter("new", NODES), world.ask("old", NODES)], [unbound, bound], "{access}");
+        assert_eq!(world.held("vg1 vg2 vg3"), [held, held, 0]);
+    }
+}
+
+#[test]
+fn eventually_local_needs_room_for_a_whole_replica_where_there_is_none() {
+    let mut world = world(replicated_class("EventuallyLocal"));
+    world.apply(group("vg1", "n1", 100, 19));
+    assert_eq!(world.filter("old", "n1 n2 n3"), "no-space ok ok");
+    assert_eq!(world.held("vg1 vg2 vg3"), [0, 20, 0]);
+}
+
+#[test]
+fn only_members_with_data_are_replicas() {
+    let mut world = world(replicated_class("Local"));
+    let members = [("n1", "ShadowDiskful"), ("n2", "LiminalDiskful"), ("n3", "Access"), ("n4", "TieBreaker")];
+    world.apply(replicas("old", &members));
+    assert_eq!(world.ask("old", NODES), "ok no-replica no-replica no-replica");
+    world.apply(replicas("old", &[]));
+    assert_eq!(world.ask("old", "n1"), "no-replica");
+    world.delete(replicas("old", &[]));
+    assert_eq!(world.ask("old", NODES), "ok ok ok ok");
+}
+
+#[test]
+fn every_mode_needs_the_label_and_the_zone() {
+    let mut world = world(replicated_class("Any").spec(json!({"zones": ["a", "c"]})));
+    world.apply(node("n2").labelled(ZONE, "a"));
+    for claim in ["new", "old"] {
+        assert_eq!(world.ask(claim, "n1 n2 n3"), "ok missing-label outside-zones");
+    }
+    assert_eq!(world.message("new", "n3"), "[replicated] node not in zones [a c]");
+}
+
+#[test]
+fn the_status_names_the_pool_ahead_of_the_spec() {
+    let mut world = world(replicated_class("Local").status(json!({"storagePoolName": "auto"})));
+    assert_eq!([world.ask("new", "n1"), world.ask("old", "n3")], ["invalid-class", "ok"]);
+    let groups = json!([{"name": "vg2", "thinPoolName": "tp"}]);
+    world.apply(
+        object(DECKHOUSE, "ReplicatedStoragePool", "auto")
+            .spec(json!({"type": "LVMThin", "lvmVolumeGroups": groups})),
+    );
+    world.apply(group("vg2", "n2", 100, 100).status(json!({"thinPools": [thin_pool("tp", 0, 50)]})));
+    assert_eq!(world.filter("new", "n1 n2"), "no-matching-pool ok");
+    assert_eq!(world.held("vg2 vg2/tp"), [0, 20]);
+    world.delete(replicated_class(""));
+    assert_eq!([world.ask("new", "n2"), world.ask("old", "n3")], ["invalid-class", "ok"]);
+}
+
+#[test]
+fn eligible_nodes_decide_which_pools_take_a_replica() {
+    let eligible = |node, group| json!({"nodeName": node, "nodeReady": true, "agentReady": true, "lvmVolumeGroups": [{"name": group, "ready": true}]});
+    for flaw in [
+        json!({"unschedulable": true}),
+        json!({"nodeReady": false}),
+        json!({"agentReady": false}),
+        json!({"lvmVolumeGroups": [{"name": "vg1", "ready": false}]}),
+        json!({"lvmVolumeGroups": [{"name": "vg1", "ready": true, "unschedulable": true}]}),
+    ] {
+        let mut world = world(replicated_class("Local"));
+        let nodes = [eligible("n1", "vg1").with(flaw), eligible("n4", "other")];
+        world.apply(storage_pool().status(json!({"eligibleNodes": nodes})));
+        assert_eq!(world.ask("new", "n1 n2 n4"), "no-matching-pool no-matching-pool ok");
+        assert_eq!(world.ask("old", "n3"), "ok");
+    }
+}
+
+#[test]
+fn a_zonal_volume_keeps_its_pod_in_a_zone_for_all_replicas() {
+    let mut world =
+        world(replicated_class("Any").spec(json!({"topology": "Zonal", "replication": "Availability"})));
+    assert_eq!(world.ask("new", NODES), "ok ok zone-too-small zone-too-small");
+    assert_eq!(world.ask("old", NODES), "outside-replica-zone outside-replica-zone ok ok");
+    world.apply(claim("new", "r", 60));
+    world.reserve("shop/new", 60, "vg1", 2);
+    world.narrow("shop/new", "vg1", 60);
+    assert_eq!(world.ask("new", "n1"), "ok", "its own reservation is not in its way");
+}
+
+#[test]
+fn a_trans_zonal_volume_needs_room_in_enough_zones() {
+    let spec =
+        json!({"topology": "TransZonal", "failuresToTolerate": 1, "guaranteedMinimumDataRedundancy": 0});
+    let mut world = world(replicated_class("Any").spec(spec));
+    assert_eq!([world.ask("new", "n1"), world.ask("old", "n1")], ["too-few-zones", "ok"]);
+    world.apply(group("vg3", "n3", 100, 20));
+    assert_eq!(world.ask("new", NODES), "ok ok ok ok");
+}
+
+#[test]
+fn the_controllers_reservation_and_the_pin_are_one_volume() {
+    let mut world = world(replicated_class("Local"));
+    world.apply(claim("new", "r", 60).pinned("n1"));
+    let left = |world: &World| (world.available("vg1"), world.available("vg2"));
+    for (replica, pool, expected) in [(0, "vg2", (40, 40)), (1, "vg1", (40, 40))] {
+        assert!(world.reserve("shop/new", 60, pool, 2) == pool && world.narrow("shop/new", pool, 60));
+        assert_eq!(left(&world), expected);
+        world.apply(pending(&format!("{}-{replica}-ab12", volume_of("new")), pool, 60));
+        assert_eq!(left(&world), expected);
+    }
+    assert_eq!(world.ledger.hold_views(9), []);
+}
+
+#[test]
+fn a_node_with_the_replica_scores_highest() {
+    for (access, scores) in [
+        ("Local", [1, 1, 10, 1]),
+        ("PreferablyLocal", [7, 7, 10, 1]),
+        ("EventuallyLocal", [6, 6, 10, 1]),
+        ("Any", [7, 7, 3, 1]),
+    ] {
+        let mut world = world(replicated_class(access));
+        assert_eq!(world.scores("old", NODES), scores, "{access}");
+        assert_eq!(world.scores("new", NODES), [6, 6, 1, 1], "80% left scores as for a local claim");
+    }
+    let mut world = world(replicated_class("PreferablyLocal"));
+    world.apply(class("r", DRIVER).annotated("headroom.dev/strategy", "spread"));
+    assert_eq!(world.scores("old", "n1 n3"), [9, 10]);
+}
+
+#[test]
+fn one_replica_of_two_scores_five() {
+    let mut world = world(replicated_class("Local"));
+    [bound("second", "r", 1), network_volume("second", DRIVER, 1), replicas("second", &[("n1", "Diskful")])]
+        .into_iter()
+        .for_each(|object| world.apply(object));
+    assert_eq!(world.scores("old second", "n1 n2 n3"), [5, 1, 5]);
+}
