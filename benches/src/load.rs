@@ -95,7 +95,7 @@ pub fn run(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
         None => start(args, seed)?,
     };
     report.runs.push(args.load.run(&mut service, seed)?);
-    Ok(())
+    service.check_for_leaks()
 }
 
 fn attach(url: &str, args: &Args) -> Result<Service> {

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use headroom_integration::{Headroom, Scratch};
+use headroom_integration::{Headroom, Scratch, eventually};
 use serde_json::json;
 
 use crate::block_on;
@@ -71,6 +71,15 @@ impl Service {
     pub fn attach(api: Endpoint, probe: Option<Endpoint>, pending: Vec<(String, String)>) -> Result<Self> {
         let truth = Truth::of_pools(&api.get("/v1/pools")?)?;
         Ok(Self { api, probe, truth, pending, headroom: None, driver: None })
+    }
+
+    /// Waits until the service has caught up with the true disks, where they are known.
+    pub fn check_for_leaks(&self) -> Result<()> {
+        if !self.truth.is_exact {
+            return Ok(());
+        }
+        let is_settled = async || self.truth.check_settled(&self.api.get("/v1/pools")?);
+        block_on(eventually("every pool shows its true room", is_settled))
     }
 }
 

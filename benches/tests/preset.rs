@@ -23,7 +23,7 @@ fn report(arguments: &str, scratch: &Scratch) -> Value {
 #[test]
 fn the_table_measures_each_row_that_needs_no_control_plane() {
     let scratch = Scratch::new().unwrap();
-    let report = report("table --rows snapshots,storm,relist --nodes 100 --rounds 12 --rate 40", &scratch);
+    let report = report("table --rows snapshots,storm,relist --nodes 150 --rounds 12 --rate 40", &scratch);
     let targets = report["targets"].as_array().unwrap();
     assert_eq!(targets.len(), 18);
     let markdown = fs::read_to_string(scratch.path().join("table.md")).unwrap();
@@ -36,7 +36,7 @@ fn the_table_measures_each_row_that_needs_no_control_plane() {
 }
 
 #[test]
-fn a_cluster_fills_exactly_during_a_storm() {
+fn a_cluster_fills_during_a_storm_and_leaks_nothing() {
     let arguments = "load --source replay --nodes 3 --seed 4 --rounds 200 --storm 200";
     let run = &report(arguments, &Scratch::new().unwrap())["runs"][0];
     // Each verdict was checked against the true disks, the refusals of the last pods included.

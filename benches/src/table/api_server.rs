@@ -48,7 +48,7 @@ fn memory(shape: Shape, limit_mebibytes: u64, report: &mut Report) -> Result<()>
     }
     let name = format!("resident memory, {cluster}");
     report.judge(Target::absolute(name, Figure::Bytes(resident_bytes), Figure::Bytes(limit_mebibytes << 20)));
-    Ok(())
+    service.check_for_leaks()
 }
 
 async fn scheduling_rate(nodes: usize, pods: usize) -> Result<Target> {

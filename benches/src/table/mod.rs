@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(long, value_enum, value_delimiter = ',')]
     rows: Vec<Row>,
     /// Nodes in the usual shape. The other shapes follow from it
-    #[arg(long, default_value_t = 5000, value_parser = at_least(100))]
+    #[arg(long, default_value_t = 5000, value_parser = at_least(150))]
     nodes: usize,
     /// Timed pods on each side of a ratio of latencies
     #[arg(long, default_value_t = 600, value_parser = at_least(10))]

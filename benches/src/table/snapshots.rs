@@ -160,7 +160,7 @@ impl Bench<'_> {
         ] {
             self.report.runs.push(Load::closed(workload, rounds).run(&mut service, self.usual.seed)?);
         }
-        Ok(())
+        service.check_for_leaks()
     }
 
     fn judge(&mut self, call: Call, run: &Run, base: &Run, limit: f64) -> Result<()> {

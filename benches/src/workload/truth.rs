@@ -16,6 +16,9 @@ pub struct Pool {
     pub total: i64,
     /// The most that may be granted.
     pub room: i64,
+    /// What this run has put there. A report that overtakes a volume's own event counts it twice
+    /// for a moment, so the service may rightly see up to this much less than `room`.
+    pub placed: i64,
 }
 
 #[derive(Clone)]
@@ -66,6 +69,25 @@ struct Score<'a> {
     score: i64,
 }
 
+/// One pool of `/v1/pools`.
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    nodes: Vec<String>,
+    total: i64,
+    available: i64,
+}
+
+impl Entry {
+    fn list(text: &str) -> Result<Vec<Self>> {
+        #[derive(Deserialize)]
+        struct Listing {
+            pools: Vec<Entry>,
+        }
+        Ok(serde_json::from_str::<Listing>(text).context("cannot read the reply of /v1/pools")?.pools)
+    }
+}
+
 /// What was asked, as far as it decides the answer.
 pub struct Question<'a> {
     pub offered: &'a [usize],
@@ -81,6 +103,7 @@ impl Truth {
             name: shape::group_name(index),
             total: disk.total,
             room: disk.free - disk.held,
+            placed: 0,
         };
         let pools = shape.disks().into_iter().enumerate().map(pool).collect();
         Self::new((0..shape.nodes).map(shape::node_name).collect(), pools, true)
@@ -88,22 +111,12 @@ impl Truth {
 
     /// From the text of `/v1/pools`.
     pub fn of_pools(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Listing {
-            pools: Vec<Entry>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            name: String,
-            nodes: Vec<String>,
-            total: i64,
-        }
-        let Listing { pools } = serde_json::from_str(text).context("cannot read the reply of /v1/pools")?;
+        let pools = Entry::list(text)?;
         let mut nodes: Vec<_> = pools.iter().flat_map(|pool| pool.nodes.clone()).collect();
         nodes.sort();
         nodes.dedup();
         ensure!(!nodes.is_empty(), "the service knows no pool on any node");
-        let pool = |Entry { name, total, .. }| Pool { name, total, room: total };
+        let pool = |Entry { name, total, .. }| Pool { name, total, room: total, placed: 0 };
         Ok(Self::new(nodes, pools.into_iter().map(pool).collect(), false))
     }
 
@@ -115,6 +128,17 @@ impl Truth {
     /// Takes a claim's space on `node` for good.
     pub fn place(&mut self, node: usize) {
         self.pools[node].room -= CLAIM_BYTES;
+        self.pools[node].placed += CLAIM_BYTES;
+    }
+
+    /// Once all is quiet, the text of `/v1/pools` must show each pool's true room to the byte.
+    pub fn check_settled(&self, text: &str) -> Result<()> {
+        let shown: HashMap<_, _> = Entry::list(text)?.into_iter().map(|it| (it.name, it.available)).collect();
+        for Pool { name, room, .. } in &self.pools {
+            let available = shown.get(name).with_context(|| format!("{name} is missing"))?;
+            ensure!(available == room, "{name} has {available} bytes available, not {room}");
+        }
+        Ok(())
     }
 
     /// Gives the nodes that passed, in the reply's order.
@@ -138,7 +162,7 @@ impl Truth {
             let node = unanswered.take(name)?;
             ensure!(question.has_claim, "{name} was refused to a pod with no claim: {reason:?}");
             if self.is_exact {
-                let room = self.pools[node].room - question.doubt_bytes;
+                let room = self.pools[node].room - self.pools[node].placed - question.doubt_bytes;
                 ensure!(room < CLAIM_BYTES, "{name} was refused with {room} bytes to spare: {reason:?}");
                 ensure!(reason.contains("does not have enough space"), "{name} was refused for {reason:?}");
             }
@@ -171,9 +195,9 @@ impl Truth {
         if !self.is_exact {
             return 0..=10;
         }
-        let Pool { total, room, .. } = self.pools[node];
+        let Pool { total, room, placed, .. } = self.pools[node];
         let left = room - CLAIM_BYTES;
-        score(left - question.doubt_bytes - MARGIN_BYTES, total)..=score(left, total)
+        score(left - placed - question.doubt_bytes - MARGIN_BYTES, total)..=score(left, total)
     }
 }
 
@@ -223,7 +247,7 @@ mod tests {
     const NO_SPACE: &str = "the group does not have enough space";
 
     fn truth() -> Truth {
-        let pool = |room| Pool { name: String::new(), total: 100 * GI, room };
+        let pool = |room| Pool { name: format!("vg-{room}"), total: 100 * GI, room, placed: 0 };
         Truth::new(
             ["roomy", "full", "other"].map(String::from).into(),
             [100 * GI, GI, GI].map(pool).into(),
@@ -251,6 +275,17 @@ mod tests {
         ] {
             assert_caught(check(reply), complaint);
         }
+    }
+
+    #[test]
+    fn a_leaked_byte_is_caught() {
+        let check = |leaked: i64| {
+            let entry = |pool: &Pool| json!({"name": pool.name, "nodes": [], "total": pool.total, "available": pool.room - leaked});
+            truth().check_settled(
+                &json!({"pools": truth().pools.iter().map(entry).collect::<Vec<_>>()}).to_string(),
+            )
+        };
+        assert!(check(0).is_ok() && check(1).is_err());
     }
 
     #[test]
