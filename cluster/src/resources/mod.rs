@@ -4,6 +4,9 @@
 //! Doc comments on fields become the descriptions that `kubectl explain` shows. Sizes in a status are
 //! quantities kept as text: read them with [`crate::quantity::parse`].
 
+// Clippy takes the `type_` of one printer column for a repeat of another's.
+#![allow(clippy::duplicated_attributes)]
+
 mod block_device;
 mod definitions;
 mod logical_volume;
