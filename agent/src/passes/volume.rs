@@ -90,9 +90,19 @@ impl Worker {
             // First the finalizer: killed after the command, the agent must still hear of a deletion.
             self.cluster.add_finalizer(resource).await?;
             self.set_volume_progress(resource, progress).await?;
-            self.change_volume(group, &name, command).await?;
+            if let Err(error) = self.change_volume(group, &name, command).await {
+                // "Already exists" only means that the inventory was out of date.
+                if is_fresh || !self.turns_out_to_exist(group, &name).await {
+                    return Err(error);
+                }
+            }
             is_fresh = true;
         }
+    }
+
+    async fn turns_out_to_exist(&mut self, group: &str, volume: &str) -> bool {
+        self.read_group(group).await.is_ok()
+            && self.inventory.groups.iter().any(|read| read.name == group && read.volume(volume).is_some())
     }
 
     async fn volume_created(&mut self, resource: &mut Rc<LVMLogicalVolume>, bytes: i64) -> Pass {

@@ -5,8 +5,10 @@ use headroom_cluster::resources::{LVMVolumeGroup, ThinPoolSpec};
 use crate::lvm::{self, Group, Volume};
 use crate::size::{self, Request};
 
-/// A pool that takes the whole group is not grown for less: its metadata and the spare may need this much.
-const SMALLEST_REMAINDER: i64 = 256 << 20;
+/// LVM gives a pool's metadata a thousandth of the pool's size, up to this, and keeps one spare of it.
+const LARGEST_METADATA: i64 = 128 << 20;
+/// A pool that takes all free space is not grown for less: its metadata and the spare may need this much.
+const SMALLEST_REMAINDER: i64 = 2 * LARGEST_METADATA;
 
 #[derive(Debug, PartialEq)]
 pub struct Change<'a> {
@@ -22,44 +24,63 @@ pub fn changes<'a>(
     group: &Group,
     raw_size: i64,
 ) -> Result<Vec<Change<'a>>, String> {
-    let (mut changes, mut needed) = (Vec::new(), 0_i64);
-    for (index, spec) in specs.iter().enumerate() {
-        let pool = spec.name.as_str();
-        lvm::check_name("the thin pool name", pool)?;
-        let invalid = |cause: &str| format!("thin pool {pool}: {cause}");
-        if specs[..index].iter().any(|earlier| earlier.name == pool) {
-            return Err(invalid("it is listed twice"));
-        }
-        let request = Request::parse(&spec.size).map_err(|cause| invalid(&cause))?;
-        let (wanted, existing) = (request.aligned(group.size, group.extent), group.volume(pool));
-        let actual = existing.map_or(0, |existing| existing.size);
-        if existing.is_some_and(|existing| !existing.is_pool()) {
-            return Err(invalid("a logical volume of that name exists and is not a thin pool"));
-        }
-        if request.bytes(group.size) > raw_size {
-            return Err(invalid(&format!("{} exceeds the group's {}", spec.size, size::format(group.size))));
-        }
-        if wanted < actual - group.extent {
-            return Err(invalid(&format!("it cannot shrink from {} to {}", size::format(actual), spec.size)));
-        }
-        let exists = existing.is_some();
+    let (mut changes, mut requested, mut needed) = (Vec::new(), 0_i64, 0_i64);
+    let mut last_is_percent = false;
+    for spec in specs {
+        let (pool, request) = (spec.name.as_str(), validate(spec, specs, group, raw_size)?);
+        let (wanted, actual) =
+            (request.aligned(group.size, group.extent), group.volume(pool).map(|pool| pool.size));
+        requested = requested.saturating_add(request.bytes(group.size));
         if wanted >= group.size {
-            if specs.len() > 1 {
-                return Err(invalid("it takes the whole group, so it must be the only pool"));
-            }
-            if !exists || group.free >= SMALLEST_REMAINDER {
-                changes.push(Change { pool, exists, bytes: None });
-            }
-        } else if wanted > actual {
-            needed = needed.saturating_add(request.bytes(group.size) - actual);
-            changes.push(Change { pool, exists, bytes: Some(wanted) });
+            return Ok(remainder(pool, group).into_iter().collect());
+        } else if wanted > actual.unwrap_or(0) {
+            needed = needed.saturating_add(request.bytes(group.size) - actual.unwrap_or(0));
+            last_is_percent = matches!(request, Request::Percent(_));
+            changes.push(Change { pool, exists: actual.is_some(), bytes: Some(wanted) });
         }
     }
-    if needed > group.free {
-        let [needed, free] = [needed, group.free].map(size::format);
+    if needed <= group.free {
+        return Ok(changes);
+    }
+    // Percentages that add up to 100 leave no room for metadata, so the last pool takes what is left.
+    let metadata = (specs.len() as i64 + 1) * ((group.size / 1000).min(LARGEST_METADATA) + 2 * group.extent);
+    if !last_is_percent || requested > group.size || needed - group.free > metadata {
+        let [needed, free] = [Request::Bytes(needed).aligned(0, group.extent), group.free].map(size::format);
         return Err(format!("the thin pools need {needed} more, plus their metadata, and {free} is free"));
     }
-    Ok(changes)
+    let last = changes.pop().and_then(|last| remainder(last.pool, group));
+    Ok(changes.into_iter().chain(last).collect())
+}
+
+fn remainder<'a>(pool: &'a str, group: &Group) -> Option<Change<'a>> {
+    let exists = group.volume(pool).is_some();
+    (!exists || group.free >= SMALLEST_REMAINDER).then_some(Change { pool, exists, bytes: None })
+}
+
+fn validate(
+    spec: &ThinPoolSpec,
+    all: &[ThinPoolSpec],
+    group: &Group,
+    raw_size: i64,
+) -> Result<Request, String> {
+    lvm::check_name("the thin pool name", &spec.name)?;
+    let invalid = |cause: &str| format!("thin pool {}: {cause}", spec.name);
+    let request = Request::parse(&spec.size).map_err(|cause| invalid(&cause))?;
+    let (wanted, existing) = (request.aligned(group.size, group.extent), group.volume(&spec.name));
+    let actual = existing.map_or(0, |existing| existing.size);
+    if all.iter().filter(|other| other.name == spec.name).count() > 1 {
+        Err(invalid("it is listed twice"))
+    } else if existing.is_some_and(|existing| !existing.is_pool()) {
+        Err(invalid("a logical volume of that name exists and is not a thin pool"))
+    } else if request.bytes(group.size) > raw_size {
+        Err(invalid(&format!("{} exceeds the group's {}", spec.size, size::format(group.size))))
+    } else if wanted < actual - group.extent {
+        Err(invalid(&format!("it cannot shrink from {} to {}", size::format(actual), spec.size)))
+    } else if wanted >= group.size && all.len() > 1 {
+        Err(invalid("it takes the whole group, so it must be the only pool"))
+    } else {
+        Ok(request)
+    }
 }
 
 /// The limit as `N%`. A pool that was dropped from the spec keeps the one it had.
@@ -96,6 +117,9 @@ mod tests {
             ("p=2Gi q=50%", &[][..], "[create p 2Gi, create q 5Gi]"),
             ("p=50% q=50%", &[], "[create p 5Gi, create q 5Gi]"),
             ("p=100%", &[], "[create p all]"),
+            ("p=50% q=50%", &["p twi-a-tz-- 5"], "[create q all]"),
+            ("p=50% q=51%", &[], "more, plus their metadata"),
+            ("p=50% q=50%", &["v -wi-a----- 1"], "more, plus their metadata"),
             ("p=10Gi", &[], "[create p all]"),
             ("p=2Gi", &[pool], "[]"),
             ("p=2044Mi", &[pool], "[]"),

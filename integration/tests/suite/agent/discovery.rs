@@ -5,7 +5,7 @@ use headroom_integration::objects::{self, DECKHOUSE_API, name_of};
 use headroom_integration::{GI, MI, With, eventually, headroom_command};
 use serde_json::json;
 
-use super::node::{CHANGES, Node, SERIAL, text};
+use super::node::{CHANGES, FILTERS, Node, SERIAL, text};
 
 /// An MBR with one partition of 2 GiB, and the disk ID 04030201.
 const PARTITION_VDD: &str = r"
@@ -15,6 +15,7 @@ const PARTITION_VDD: &str = r"
 
 #[tokio::test]
 async fn only_blank_disks_are_offered_and_filters_apply() -> Result<()> {
+    let _filters = FILTERS.lock().await;
     let disks = [4 * GI, 4 * GI, 4 * GI, 4 * GI, 4 * GI, 500 * MI];
     let Some(mut node) = Node::boot("discovery", &disks).await? else { return Ok(()) };
     node.guest

@@ -98,6 +98,20 @@ async fn a_pool_of_the_whole_group_follows_it_and_comes_back_after_a_reboot() ->
 }
 
 #[tokio::test]
+async fn pools_may_share_out_the_whole_group_in_percent() -> Result<()> {
+    let Some(mut node) = Node::boot("shares", &[10 * GI, 10 * GI]).await? else { return Ok(()) };
+    node.start(&[]).await?;
+    let group = node.make(node.group(&[0], &[("a", "40%"), ("b", "30%"), ("c", "30%")])).await?;
+    for (disks, third) in [(&[0][..], 3 * GI), (&[0, 1], 6 * GI)] {
+        node.scene.cluster.patch(&group, selecting(disks)).await?;
+        let status = node.until_condition(&group, APPLIED, "True", "").await?["status"].take();
+        let last = bytes(&status["thinPools"][2]["actualSize"])?;
+        assert!((third - 64 * MI..third).contains(&last) && status["thinPoolReady"] == "3/3", "{status}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn tagged_groups_are_adopted_and_the_phase_can_be_left_to_a_controller() -> Result<()> {
     let Some(mut node) = Node::boot("adoption", &[4 * GI, 4 * GI, 4 * GI]).await? else { return Ok(()) };
     let script = format!(

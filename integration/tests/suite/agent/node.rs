@@ -12,7 +12,7 @@ use headroom_integration::{
     headroom_command, heavy_turn,
 };
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, SemaphorePermit};
+use tokio::sync::{Mutex, OnceCell, SemaphorePermit};
 
 pub const SERIAL: &str = "status.blockdevice.storage.deckhouse.io/serial";
 pub const MANAGED: &str = "storage.deckhouse.io/enabled=true";
@@ -21,6 +21,9 @@ pub const CHANGES: [&str; 10] = [
     "vgcreate", "vgextend", "vgchange", "vgremove", "pvresize", "pvremove", "lvcreate", "lvextend",
     "lvchange", "lvremove",
 ];
+
+/// A change to a filter makes every test's agent scan. A test that cannot bear that takes turns with those that cause it.
+pub static FILTERS: Mutex<()> = Mutex::const_new(());
 
 pub struct Node {
     pub scene: Scene<'static>,
@@ -246,11 +249,10 @@ impl Node {
 }
 
 impl Drop for Node {
+    /// The harness shows this only for a test that fails.
     fn drop(&mut self) {
-        eprintln!(
-            "--- the last of the agent's log ---\n{}",
-            self.agent().map(|it| it.tail(25)).unwrap_or_default()
-        );
+        let log = std::fs::read_to_string(self.scratch.path().join("agent.log")).unwrap_or_default();
+        eprintln!("--- the agent's log ---\n{log}");
     }
 }
 

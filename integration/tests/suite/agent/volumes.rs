@@ -5,7 +5,7 @@ use headroom_integration::guest::Fault;
 use headroom_integration::{GI, MI, Relay, With, eventually};
 use serde_json::{Value, json};
 
-use super::node::{CHANGES, Node, copying};
+use super::node::{CHANGES, FILTERS, Node, copying};
 
 fn sized(size: &str) -> Value {
     json!({"spec": {"size": size}})
@@ -102,6 +102,7 @@ async fn snapshots_clones_and_restores_hold_the_data_of_their_moment() -> Result
 
 #[tokio::test]
 async fn a_volume_takes_two_commands_and_a_late_watch_repeats_nothing() -> Result<()> {
+    let _filters = FILTERS.lock().await;
     let Some(mut node) = Node::boot("one-pass", &[10 * GI]).await? else { return Ok(()) };
     let relay = Relay::start(node.scene.plane).await?;
     node.kubeconfig = relay.kubeconfig().to_owned();
@@ -134,5 +135,11 @@ async fn a_volume_takes_two_commands_and_a_late_watch_repeats_nothing() -> Resul
     node.remove(&first).await?;
     assert_eq!(node.count(&CHANGES), changes + 1);
     assert_eq!(node.scene.cluster.get(&second).await?, second);
+
+    // Made behind the agent's back since its last scan.
+    node.start(&["--rescan-interval=1h"]).await?;
+    node.guest.sh("lvcreate -n hand-made -L 8m vg").await?;
+    node.make(node.volume("hand-made", "", "8Mi")).await?;
+    assert!(!node.agent()?.output().contains("already exists"), "it was adopted without failing first");
     Ok(())
 }
