@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 use headroom_integration::{Headroom, Scratch, eventually};
 use serde_json::json;
 
-use crate::block_on;
 use crate::cluster::driver::Driver;
 use crate::cluster::replay::Replay;
 use crate::cluster::shape::{self, NAMESPACE, Shape};
 use crate::cluster::store::Store;
 use crate::connection::Endpoint;
 use crate::workload::truth::Truth;
+use crate::{block_on, progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Source {
@@ -78,6 +78,7 @@ impl Service {
         if !self.truth.is_exact {
             return Ok(());
         }
+        let _bar = progress("checking for leaks", 0);
         let is_settled = async || self.truth.check_settled(&self.api.get("/v1/pools")?);
         block_on(eventually("every pool shows its true room", is_settled))
     }

@@ -66,7 +66,8 @@ impl Observer {
                     let process = last.process.zip(first.process).map(|(last, first)| Process {
                         cpu_seconds: last.cpu_seconds - first.cpu_seconds,
                         resident_bytes,
-                        ..last
+                        // The kernel's high-water mark can lag its current figure.
+                        peak_resident_bytes: last.peak_resident_bytes.max(resident_bytes),
                     });
                     let mailbox = last.queue.zip(first.queue).map(|(last, first)| last.since(&first, depth));
                     return Ok(Usage { seconds, process, mailbox });

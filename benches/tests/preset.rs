@@ -21,27 +21,28 @@ fn report(arguments: &str, scratch: &Scratch) -> Value {
 }
 
 #[test]
-fn the_table_measures_each_row_that_needs_no_control_plane() {
+fn the_table_measures_its_small_rows() {
     let scratch = Scratch::new().unwrap();
-    let report = report("table --rows snapshots,storm,relist --nodes 150 --rounds 12 --rate 40", &scratch);
+    let rows = "floor,no-claims,holds,sample,workloads,storm,relist";
+    let report = report(&format!("table --rows {rows} --nodes 150 --rounds 12 --rate 20"), &scratch);
     let targets = report["targets"].as_array().unwrap();
-    assert_eq!(targets.len(), 18);
+    assert_eq!(targets.len(), 14);
     let markdown = fs::read_to_string(scratch.path().join("table.md")).unwrap();
     for target in targets {
         assert!(target["ratio"].as_f64().unwrap() > 0.0, "{target}");
         assert!(markdown.contains(&format!("| {} |", target["name"].as_str().unwrap())), "{target}");
     }
     let plot = fs::read_to_string(scratch.path().join("latency.svg")).unwrap();
-    assert_eq!(plot.matches("<circle").count(), 16, "four series at four sizes");
+    assert_eq!(plot.matches("<circle").count(), 12, "four series at three sizes");
 }
 
 #[test]
-fn a_cluster_fills_during_a_storm_and_leaks_nothing() {
-    let arguments = "load --source replay --nodes 3 --seed 4 --rounds 200 --storm 200";
+fn a_cluster_fills_and_leaks_nothing() {
+    // This seed gives room for 40 pods.
+    let arguments = "load --source replay --nodes 3 --seed 8 --rounds 50 --rate 20";
     let run = &report(arguments, &Scratch::new().unwrap())["runs"][0];
     // Each verdict was checked against the true disks, the refusals of the last pods included.
-    assert!((40..200).contains(&run["pods_placed"].as_u64().unwrap()), "{run}");
-    assert!(run["watch_events_per_second"].as_f64().unwrap() > 0.0, "{run}");
+    assert!((20..=40).contains(&run["pods_placed"].as_u64().unwrap()), "{run}");
 }
 
 #[test]
@@ -50,6 +51,7 @@ fn reservations_are_right_in_an_open_loop_during_a_storm() {
         "load --source replay --nodes 20 --workload reservations --rounds 160 --rate 200 --storm 200";
     let run = &report(arguments, &Scratch::new().unwrap())["runs"][0];
     assert_eq!(run["latencies"]["filter-and-score"]["count"], 160);
+    assert!(run["watch_events_per_second"].as_f64().unwrap() > 0.0, "{run}");
 }
 
 #[tokio::test]
