@@ -15,16 +15,16 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    # The oldest Rust that Cargo.toml promises, on Debian, whose packages the LVM test guest is built from.
+    container: rust:1.95-bookworm
     timeout-minutes: 60
-    env:
-      CARGO_TARGET_DIR: ${{ github.workspace }}/target
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      # The oldest Rust that Cargo.toml promises.
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - uses: Swatinem/rust-cache@v2
+      # The container's user does not own the checkout.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: rustup component add clippy rustfmt
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
