@@ -130,14 +130,26 @@ impl Standing {
     /// Why the replica should get no traffic yet. Once ready it stays so, even when stale: the scheduler goes
     /// on without an extender that it cannot reach, so a refusal is the safer answer.
     pub fn why_unready(&self, now: Time) -> Option<String> {
-        let unsynced = if self.listed { None } else { self.unsynced() };
-        match unsynced.or_else(|| self.starting(now)) {
+        match self.unsynced().or_else(|| self.starting(now)) {
             Some(Closure::Starting(why) | Closure::Doubt(why)) => Some(why),
             _ => None,
         }
     }
 
+    /// Why new claims are refused, unless it is only that another replica grants.
+    pub fn why_refusing(&self, now: Time) -> Option<String> {
+        match self.closure(now)? {
+            Closure::Starting(why) | Closure::Doubt(why) => Some(why),
+            Closure::Elsewhere(_) => self.why_unready(now),
+        }
+    }
+
     fn unsynced(&self) -> Option<Closure> {
+        // Only pods can be pending after the first listing. Until they are in, kube-scheduler's own check of
+        // volume counts serves, which is better than refusing every pod.
+        if self.listed {
+            return None;
+        }
         let problems: Vec<&str> = self.pending().filter_map(|(_, problem)| problem).collect();
         if !problems.is_empty() {
             return Some(Closure::Doubt(format!("not synced: {}", problems.join("; "))));
