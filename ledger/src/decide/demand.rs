@@ -168,6 +168,10 @@ impl Ledger {
             Some(record) => record,
         };
         if self.provider_of(record) != Provider::Other {
+            // A listing tells nothing of a claim that came and went unwatched, and its name may be in new use.
+            if self.is_only_assumed(id) {
+                look_up(pod, Lookup::Claim(claim.name.clone()))?;
+            }
             match (&record.claim.bound_to, &record.claim.class) {
                 (Some(volume), _) if self.claims.binding(record.volume()).is_none() => {
                     look_up(pod, Lookup::Binding(Arc::from(&**volume)))?;

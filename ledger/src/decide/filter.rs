@@ -22,7 +22,7 @@ impl Ledger {
             Ok(demands) => demands,
             Err(outcome) => {
                 if access.may_hold && matches!(outcome, Outcome::Failed(_)) {
-                    self.withdraw(pod);
+                    self.withdraw_offers(pod, |_| true);
                     self.remember_refusal(pod, &self.find_nodes(names));
                 }
                 return outcome;
@@ -40,7 +40,7 @@ impl Ledger {
         }
         self.put_own(&demands, own);
         if holds && refused {
-            self.withdraw(pod);
+            self.withdraw_offers(pod, |_| true);
             self.remember_refusal(pod, &nodes);
         } else if holds {
             self.offer_slots(pod, &demands, &nodes, &verdicts);
@@ -53,9 +53,17 @@ impl Ledger {
 
     /// Takes back what was offered to this pod, as when its caller has gone.
     pub fn withdraw(&mut self, pod: &Pod) {
+        self.withdraw_offers(pod, |hold| hold.retried);
+    }
+
+    /// A pod comes back when one of its volumes fails. The pins of its other claims may not have been seen
+    /// yet, so an offer that stands for an `earlier` attempt stays.
+    fn withdraw_offers(&mut self, pod: &Pod, earlier: fn(&Hold) -> bool) {
         let pod_id = pod.id();
+        let may_be_pinned = |hold: &Hold| pod.claims.len() > 1 && hold.will_be_pinned && earlier(hold);
         for id in pod.claims.iter().map(|claim| Id::of(&claim.name)) {
-            if self.holds.get(id).is_some_and(|hold| hold.offer.is_some() && hold.pod == Some(pod_id)) {
+            let offered = self.holds.get(id).filter(|hold| hold.offer.is_some() && hold.pod == Some(pod_id));
+            if offered.is_some_and(|hold| !may_be_pinned(hold)) {
                 self.edit_hold(id, |hold| hold.offer = None);
             }
             if self.attachments.offers.get(&id).is_some_and(|offer| offer.pod == pod_id) {

@@ -107,7 +107,10 @@ impl<'a> Judge<'a> {
         let (size, covered) = (balance.round(demand.size), demand.covered.contains(&pool));
         let needed = self.needed(pool) + i128::from(size);
         self.takes.push(Take { demand: index, pool, size, covered });
-        if covered || size == 0 { None } else { balance.shortfall(size, needed) }
+        // A volume that is charged but not made yet, such as that of a failed attempt, still needs the room.
+        let is_made = || self.ledger.volumes.is_on_disk(self.ledger.volume_for(demand.id));
+        let has_its_space = covered && (balance.available() >= 0 || is_made());
+        if has_its_space || size == 0 { None } else { balance.shortfall(size, needed) }
     }
 
     fn take_among(&mut self, index: usize, choice: &Choice) -> Option<Cause> {

@@ -11,10 +11,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::{Id, Time};
+use crate::{Id, OFFER_TTL, Time};
 
 /// Past this many distinct sums of unsure volumes, nearly any report can be explained, so the search stops.
 const MAX_SUMS: usize = 4096;
+
+/// What each volume may take beyond its size where the driver's rounding is unknown: LVM's default extent.
+const UNKNOWN_ROUNDING: i128 = 4 << 20;
 
 /// One volume's part in a pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,9 +68,8 @@ pub(crate) struct Account {
     promised: BTreeMap<Id, i64>,
     capacity: Option<i128>,
     last_total: Option<i64>,
-    /// The capacity before it last rose, and when it did. A rise may really be a deletion not yet seen.
-    before_rise: Option<(i128, Time)>,
-    lag: Duration,
+    /// A report has moved the capacity, and so may have folded in a deletion whose event can come until then.
+    rederived_until: Option<Time>,
 }
 
 impl Account {
@@ -89,25 +91,32 @@ impl Account {
     pub fn set(&mut self, volume: Id, share: Share, reported: bool, now: Time) {
         let old = self.take(volume);
         let was_sure = old.map_or(0, |old| old.sure);
-        let sure = match (share.leaving, reported) {
+        let starts_leaving = share.leaving && old.is_some_and(|old| !old.share.leaving);
+        let sure = match (starts_leaving, reported) {
             (true, _) => 0,
             (false, true) => share.on_disk,
             (false, false) => was_sure.min(share.on_disk),
         };
-        let landed_at = old.filter(|old| old.share.on_disk == share.on_disk).map_or(now, |old| old.landed_at);
-        self.take_back_rise(was_sure - sure, now);
+        let unchanged = old.filter(|old| old.share.on_disk == share.on_disk && !starts_leaving);
+        let landed_at = unchanged.map_or(now, |old| old.landed_at);
+        if self.rederived_until.is_some() {
+            self.shift_capacity(-i128::from((was_sure - sure).max(0)));
+        }
         self.put(volume, Entry { share, sure, landed_at });
     }
 
     /// Removes a volume that was deleted.
     pub fn delete(&mut self, volume: Id, now: Time) {
         let Some(old) = self.take(volume) else { return };
-        self.take_back_rise(old.sure, now);
+        // One that was long in leaving may have left the reports at any time since.
+        if self.rederived_until.is_some() || old.share.leaving {
+            self.shift_capacity(-i128::from(old.sure));
+        }
         let parts = [old.sure, old.landed_unsure(), old.in_flight()];
         self.departed.extend(parts.into_iter().filter(|&size| size > 0).map(|size| (size, now)));
     }
 
-    /// Removes a volume that turned out to be in another pool.
+    /// Removes a volume that is no longer known to be here. Whatever it takes becomes unaccounted.
     pub fn disown(&mut self, volume: Id) {
         if let Some(old) = self.take(volume) {
             self.shift_capacity(-i128::from(old.sure));
@@ -123,7 +132,7 @@ impl Account {
 
     /// Drops what was learnt from reports, when the pool itself is gone.
     pub fn forget_reports(&mut self) {
-        (self.capacity, self.last_total, self.before_rise) = (None, None, None);
+        (self.capacity, self.last_total, self.rederived_until) = (None, None, None);
     }
 
     fn take(&mut self, volume: Id) -> Option<Entry> {
@@ -145,50 +154,35 @@ impl Account {
 
     fn shift_capacity(&mut self, by: i128) {
         self.capacity.iter_mut().for_each(|capacity| *capacity += by);
-        self.before_rise.iter_mut().for_each(|(capacity, _)| *capacity += by);
-    }
-
-    fn take_back_rise(&mut self, no_longer_sure: i64, now: Time) {
-        if let (Some(capacity), Some((before, at))) = (&mut self.capacity, self.before_rise)
-            && no_longer_sure > 0
-            && now < at + self.lag
-        {
-            *capacity = (*capacity - i128::from(no_longer_sure)).max(before.min(*capacity));
-        }
     }
 
     fn unsure_entries(&self) -> impl Iterator<Item = &Entry> {
         self.unsure.iter().map(|volume| &self.entries[volume])
     }
 
-    /// Takes as sure the volumes that were on disk by `landed_by`.
-    fn believe(&mut self, landed_by: impl Fn(Time) -> bool) {
-        let ripe =
-            |entry: &Entry| !entry.share.leaving && entry.landed_unsure() > 0 && landed_by(entry.landed_at);
+    /// Settles the doubts that have outlived the report's lag. Only time can: a report that fits a volume may
+    /// really show an earlier one of its size.
+    pub fn let_time_pass(&mut self, lag: Duration, now: Time) {
+        let ripe = |entry: &Entry| entry.landed_unsure() > 0 && entry.landed_at + lag <= now;
         let volumes: Vec<Id> = self.unsure.iter().copied().filter(|id| ripe(&self.entries[id])).collect();
         for volume in volumes {
             if let Some(entry) = self.take(volume) {
                 self.put(volume, Entry { sure: entry.share.on_disk, ..entry });
             }
         }
-    }
-
-    /// Settles the doubts that have outlived the report's lag.
-    pub fn let_time_pass(&mut self, lag: Duration, now: Time) {
-        self.believe(|landed_at| landed_at + lag <= now);
         self.departed.retain(|&(_, at)| now < at + lag);
+        self.rederived_until.take_if(|until| *until <= now);
     }
 
     /// When time will next settle a doubt.
     pub fn next_due(&self, lag: Duration) -> Option<Time> {
-        let landed = self.unsure_entries().filter(|entry| !entry.share.leaving && entry.landed_unsure() > 0);
+        let landed = self.unsure_entries().filter(|entry| entry.landed_unsure() > 0);
         let since = landed.map(|entry| entry.landed_at).chain(self.departed.iter().map(|&(_, at)| at));
-        since.min().map(|at| at + lag)
+        since.map(|at| at + lag).chain(self.rederived_until).min()
     }
 
     /// Returns the capacity that the report and the volumes now imply.
     pub fn calibrate(&mut self, reading: Reading, now: Time) -> i128 {
-        self.lag = reading.lag;
         if let (Some(total), Some(last)) = (reading.total, self.last_total) {
             self.shift_capacity(i128::from(total) - i128::from(last));
         }
@@ -201,19 +195,15 @@ impl Account {
         let previous = self.capacity.or(first_guess).unwrap_or(lower_bound);
 
         let missing = previous - lower_bound;
+        let volumes = (self.unsure.len() + self.departed.len() + self.promised.len()) as i128;
+        let rounding = if reading.exact { 0 } else { volumes * UNKNOWN_ROUNDING };
         let explained = match self.largest_unsure_sum(missing) {
-            sum if sum == missing || !reading.exact => sum,
+            sum if missing - sum <= rounding => sum,
             _ => 0,
         };
         let capacity = (lower_bound + explained).min(reading.total.map_or(i128::MAX, i128::from));
-        if capacity > previous {
-            let earlier = self.before_rise.filter(|&(_, at)| now < at + reading.lag);
-            self.before_rise = Some((earlier.map_or(previous, |(before, _)| before.min(previous)), now));
-        }
-        // A volume on its way out could be in the report in place of a new one of its size.
-        let departing = !self.departed.is_empty() || self.unsure_entries().any(|entry| entry.share.leaving);
-        if explained > 0 && explained == landed && !departing {
-            self.believe(|_| true);
+        if self.capacity != Some(capacity) {
+            self.rederived_until = Some(now + OFFER_TTL + reading.lag);
         }
         self.capacity = Some(capacity);
         capacity

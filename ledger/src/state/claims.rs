@@ -16,6 +16,8 @@ pub(crate) struct ClaimRecord {
     pub attempted: bool,
     /// It was bound before its volume was seen, and its pin lasts until then at most.
     landing_until: Time,
+    /// It or its PersistentVolume has grown, and the event of its volume's growth can come until then.
+    growing_until: Time,
 }
 
 impl ClaimRecord {
@@ -136,13 +138,18 @@ impl Ledger {
         claim.selected_node = node.map(|node| self.nodes[node].name.clone());
 
         let just_bound = claim.bound_to.is_some() && same.is_some_and(|old| old.claim.bound_to.is_none());
-        let landing_until = match same {
-            _ if just_bound && self.listed => self.now + OFFER_TTL,
-            Some(old) => old.landing_until,
-            None => Time::default(),
-        };
+        // A relist or a direct read can skip the states in between.
+        let is_new = same.is_none() && self.listed;
+        let soon = |changed: bool| changed.then_some(self.now + OFFER_TTL);
+        let landing_until = soon(just_bound || (is_new && claim.bound_to.is_some()))
+            .or(same.map(|old| old.landing_until))
+            .unwrap_or_default();
+        let growing_until = soon(is_new || same.is_some_and(|old| old.claim.request < claim.request))
+            .filter(|_| claim.bound_to.is_some())
+            .or(same.map(|old| old.growing_until))
+            .unwrap_or_default();
         let attempted = node.is_some() || same.is_some_and(|old| old.attempted);
-        let record = Box::new(ClaimRecord { claim, version, attempted, landing_until });
+        let record = Box::new(ClaimRecord { claim, version, attempted, landing_until, growing_until });
         if just_bound || record.claim.deleting {
             self.edit_hold(id, |hold| hold.offer = None);
         }
@@ -168,20 +175,29 @@ impl Ledger {
     fn release_claim(&mut self, id: Id, volume: Id) {
         self.lift(id);
         self.set_slot_offer(id, None);
-        if self.claims.binding(volume).is_none() {
-            self.delete_implied_volume(volume);
+        match self.claims.binding(volume) {
+            Some(binding) => self.resize_implied_volume(volume, binding.capacity),
+            // Its PersistentVolume may be yet to come, so nothing says that it has left the disk.
+            None => self.drop_implied_volume(volume, false),
         }
     }
 
     pub(super) fn set_binding(&mut self, volume: Id, binding: Option<Binding>) {
         if let Some(mut binding) = binding {
             shared(&mut self.claims.affinities, &mut binding.affinity);
+            let capacity = binding.capacity;
+            let has_grown = self.claims.binding(volume).is_some_and(|old| old.capacity < capacity);
             self.claims.bindings.insert(volume, binding);
             if let Some(claim) = self.claims.of_volume(volume) {
+                if let Some(record) = self.claims.records.get_mut(&claim).filter(|_| has_grown) {
+                    record.growing_until = self.now + OFFER_TTL;
+                }
                 self.refresh_claim(claim);
+            } else {
+                self.resize_implied_volume(volume, capacity);
             }
         } else if self.claims.bindings.remove(&volume).is_some() {
-            self.delete_implied_volume(volume);
+            self.drop_implied_volume(volume, true);
         }
     }
 
@@ -263,7 +279,11 @@ impl Ledger {
             }
             _ => self.growth(record, &volumes, previous),
         };
-        if has_landed && let Some(record) = self.claims.records.get_mut(&id) {
+        // A volume that is not on disk may be that of a failed attempt, and about to be deleted.
+        if has_landed
+            && self.volumes.is_on_disk(record.volume())
+            && let Some(record) = self.claims.records.get_mut(&id)
+        {
             record.landing_until = Time::default();
         }
         if old.is_none() && derived.is_none() {
@@ -322,7 +342,11 @@ impl Ledger {
     ) -> Option<Part> {
         record.claim.bound_to.as_ref()?;
         let binding = self.claims.binding(record.volume());
-        if binding.is_some_and(|binding| record.claim.request <= binding.capacity) {
+        let until = match binding {
+            Some(binding) if record.claim.request <= binding.capacity => record.growing_until,
+            _ => Time::NEVER,
+        };
+        if until <= self.now {
             return None;
         }
         let size =
@@ -345,7 +369,7 @@ impl Ledger {
             |&(pool, has): &(PoolId, i64)| (pool, self.pools.balance(pool).round(size).saturating_sub(has));
         let shares: Shares = present.iter().map(lacking).collect();
         let most = shares.iter().map(|(_, size)| size).max()?;
-        Some(self.derived_part(HoldState::Growing, most, shares, previous, Time::NEVER))
+        Some(self.derived_part(HoldState::Growing, most, shares, previous, until))
     }
 
     fn derived_part(

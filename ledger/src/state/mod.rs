@@ -8,6 +8,8 @@ mod holds;
 mod nodes;
 mod pools;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod volumes;
 
 use std::collections::BTreeSet;
@@ -119,6 +121,10 @@ impl Ledger {
     pub fn apply(&mut self, change: Change, now: Time) {
         self.advance(now);
         if matches!(change.fact, Fact::Claim(_)) && !self.claims.admit_watched(&change) {
+            // The claim that was read is a newer one of that name, and the watcher no longer knows the name.
+            if matches!(change.fact, Fact::Claim(None)) {
+                self.assumed.insert((Assumed::Claim, change.id), self.now + ASSUMED_FOR);
+            }
             return;
         }
         if let Some(kind) = Assumed::kind_of(&change.fact).filter(|_| !self.assumed.is_empty()) {
@@ -143,6 +149,11 @@ impl Ledger {
             }
             self.store(change);
         }
+    }
+
+    /// Whether only a direct read vouches for the claim.
+    pub(crate) fn is_only_assumed(&self, claim: Id) -> bool {
+        self.assumed.contains_key(&(Assumed::Claim, claim))
     }
 
     fn store(&mut self, Change { id, version, fact }: Change) {

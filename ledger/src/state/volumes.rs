@@ -65,8 +65,16 @@ impl Volumes {
         self.named(name).flat_map(|(_, record)| record.pools()).copied().collect()
     }
 
+    pub fn is_on_disk(&self, name: Id) -> bool {
+        self.named(name).any(|(_, record)| record.actual_size.is_some() || record.phase == Phase::Created)
+    }
+
     pub fn copy_from(&mut self, other: &Self, name: Id) {
         other.named(name).for_each(|(id, record)| self.insert(id, record.clone()));
+    }
+
+    fn implied(&self, id: Id) -> Option<&Record> {
+        self.records.get(&id).filter(|record| matches!(&record.home, Home::Tagged(at) if at.implied))
     }
 
     fn insert(&mut self, id: Id, record: Record) {
@@ -108,8 +116,12 @@ impl Ledger {
                     !self.listed && !recent,
                 );
             }
-            None => self.delete_volume(id),
+            None => self.drop_volume(id, true),
         }
+        self.refresh_holders(id, owner);
+    }
+
+    fn refresh_holders(&mut self, id: Id, owner: Option<Id>) {
         // A reservation may be named after the volume itself, or after its claim.
         self.refresh_claim(id);
         if let Some(owner) = owner {
@@ -131,14 +143,17 @@ impl Ledger {
         self.store_volume(id, record, reported);
     }
 
-    pub(super) fn delete_implied_volume(&mut self, id: Id) {
-        if self
-            .volumes
-            .records
-            .get(&id)
-            .is_some_and(|record| matches!(&record.home, Home::Tagged(at) if at.implied))
-        {
-            self.delete_volume(id);
+    /// With its claim gone, an implied volume is as large as its PersistentVolume says.
+    pub(super) fn resize_implied_volume(&mut self, id: Id, capacity: i64) {
+        if let Some(record) = self.volumes.implied(id).cloned() {
+            let (size, actual_size) = (Size::Bytes(capacity), Some(capacity));
+            self.store_volume(id, Record { size, actual_size, ..record }, false);
+        }
+    }
+
+    pub(super) fn drop_implied_volume(&mut self, id: Id, deleted: bool) {
+        if self.volumes.implied(id).is_some() {
+            self.drop_volume(id, deleted);
         }
     }
 
@@ -173,12 +188,12 @@ impl Ledger {
         self.volumes.insert(id, record);
     }
 
-    fn delete_volume(&mut self, id: Id) {
-        let (now, listed) = (self.now, self.listed);
+    fn drop_volume(&mut self, id: Id, deleted: bool) {
+        let (now, departs) = (self.now, deleted && self.listed);
         for &pool in self.volumes.remove(id).iter().flat_map(Record::pools) {
             self.pools.edit_account(
                 pool,
-                |account| if listed { account.delete(id, now) } else { account.disown(id) },
+                |account| if departs { account.delete(id, now) } else { account.disown(id) },
             );
         }
     }
@@ -215,8 +230,9 @@ impl Ledger {
         for id in self.pools.account(pool).volumes() {
             let Some(record) = self.volumes.records.get(&id) else { continue };
             let share = self.share_of(record, pool);
-            let now = self.now;
+            let (now, owner) = (self.now, record.owner);
             self.pools.edit_account(pool, |account| account.resize(id, share, now));
+            self.refresh_holders(id, Some(owner));
         }
     }
 
@@ -235,7 +251,11 @@ impl Ledger {
                 let lag = self.pools[pool].report.as_ref().map(|report| report.lag).unwrap_or_default();
                 self.charge_volume(id, &record, pool, landed_at.is_none_or(|at| at + lag <= self.now));
             }
+            let owner = record.owner;
             self.volumes.insert(id, record);
+            if pools != former {
+                self.refresh_holders(id, Some(owner));
+            }
         }
     }
 

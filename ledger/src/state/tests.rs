@@ -1,0 +1,292 @@
+//! Orders of events that the simulation found hard, each cut down to its right value.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::facts::*;
+use crate::{Access, Driver, DriverId, Id, Ledger, Lookup, Outcome, Pod, PodClaim, Settings, Time};
+
+const GIB: i64 = 1 << 30;
+const MANAGED: Provider = Provider::Managed(DriverId(0));
+
+/// One node with one pool of 100Gi, whose reports lag by 20 s at most. Sizes are in GiB.
+struct Cluster {
+    ledger: Ledger,
+    now: Time,
+    version: u64,
+    /// The driver has no volume resources, and publishes only its free space.
+    published: bool,
+}
+
+fn claim(name: &str, size: i64) -> Claim {
+    Claim {
+        name: name.into(),
+        own_volume: Id::joined(&["pvc-", name]),
+        bound_to: None,
+        class: Some("class".into()),
+        provider: MANAGED,
+        request: size * GIB,
+        block_mode: false,
+        selected_node: None,
+        deleting: false,
+        source: None,
+    }
+}
+
+fn pinned(name: &str, size: i64) -> Claim {
+    Claim { selected_node: Some("node".into()), ..claim(name, size) }
+}
+
+fn bound(name: &str, size: i64) -> Claim {
+    Claim { bound_to: Some(format!("pvc-{name}").into()), ..pinned(name, size) }
+}
+
+impl Cluster {
+    fn unlisted(published: bool) -> Self {
+        let drivers = vec![Driver { label: "test".into(), pool_noun: "pool", replicated: false }];
+        let ledger = Ledger::new(Settings { drivers, ..Settings::default() });
+        let mut cluster = Self { ledger, now: Time(0), version: 0, published };
+        let tag = Arc::from("tag");
+        let class = Class {
+            name: "class".into(),
+            provider: MANAGED,
+            placement: if published {
+                Placement::Published { tag, shared: None }
+            } else {
+                Placement::Tagged(tag)
+            },
+            allowed_topologies: None,
+            strategy: None,
+            sizing: Sizing::default(),
+        };
+        cluster.apply("class", Fact::Class(Some(Box::new(class))));
+        cluster.apply("driver", Fact::Publishes(DriverId(0), true));
+        cluster
+    }
+
+    fn listed(mut self, free: i64) -> Self {
+        self.report(free);
+        self.ledger.finish_listing(self.now);
+        self
+    }
+
+    /// With the bound claim `a` and its volume.
+    fn with_volume(size: i64) -> Self {
+        let mut cluster = Self::unlisted(false);
+        cluster.claim(bound("a", size));
+        cluster.binding("a", size);
+        cluster.volume("a", size, Phase::Created);
+        cluster.listed(100 - size)
+    }
+
+    fn change(&mut self, name: &str, fact: Fact) -> Change {
+        self.version += 1;
+        Change { id: Id::of(name), version: self.version, fact }
+    }
+
+    fn apply(&mut self, name: &str, fact: Fact) {
+        let change = self.change(name, fact);
+        self.ledger.apply(change, self.now);
+    }
+
+    fn wait(&mut self, seconds: u64) {
+        self.now = self.now + Duration::from_secs(seconds);
+        self.ledger.sweep(self.now);
+    }
+
+    fn report(&mut self, free: i64) {
+        let report = PoolReport {
+            name: "pool".into(),
+            reach: Reach::Nodes(vec!["node".into()]),
+            tags: vec!["tag".into()],
+            ready: true,
+            fault: None,
+            total: (!self.published).then_some(100 * GIB),
+            free: free * GIB,
+            extent: (!self.published).then_some(4 << 20),
+            largest_volume: None,
+            thin_usage: None,
+            lag: Duration::from_secs(20),
+        };
+        self.apply("group", Fact::Report(vec![report]));
+    }
+
+    fn claim(&mut self, claim: Claim) {
+        self.apply(&claim.name.clone(), Fact::Claim(Some(claim)));
+    }
+
+    fn binding(&mut self, claim: &str, size: i64) {
+        let binding = Binding { provider: MANAGED, capacity: size * GIB, affinity: None, recent: false };
+        self.apply(&format!("pvc-{claim}"), Fact::Binding(Some(binding)));
+    }
+
+    fn volume(&mut self, claim: &str, size: i64, phase: Phase) {
+        let (name, size) = (format!("pvc-{claim}"), size * GIB);
+        let actual_size = matches!(phase, Phase::Created | Phase::Leaving).then_some(size);
+        let (owner, location) = (Id::of(&name), Location::Pool("pool".into()));
+        let volume = Volume { owner, location, size: Size::Bytes(size), phase, actual_size, recent: false };
+        self.apply(&name, Fact::Volume(Some(volume)));
+    }
+
+    fn filter(&mut self, claims: &[&str]) -> Outcome<usize> {
+        let claims = claims.iter().map(|&name| PodClaim { name: name.into(), hint: false }).collect();
+        let pod = Pod { name: "pod".into(), claims, looked_up: Vec::new() };
+        self.ledger.filter(&pod, &["node"].into_iter().collect(), Access::NOW, self.now).map(|it| it.passed())
+    }
+
+    fn available(&self) -> i64 {
+        self.ledger.pool("pool").expect("the pool is reported").available / GIB
+    }
+}
+
+#[test]
+fn growth_stays_held_when_the_persistent_volume_is_seen_to_grow_before_the_volume() {
+    let mut cluster = Cluster::with_volume(10);
+    cluster.claim(bound("a", 40));
+    cluster.wait(600);
+    cluster.binding("a", 40);
+    assert_eq!(cluster.available(), 60);
+
+    let mut cluster = Cluster::with_volume(10);
+    cluster.binding("a", 40);
+    cluster.wait(50);
+    cluster.claim(bound("a", 40));
+    cluster.wait(50);
+    assert_eq!(cluster.available(), 60);
+    cluster.wait(10);
+    assert_eq!(cluster.available(), 90, "a volume may stay smaller than its PersistentVolume says");
+}
+
+#[test]
+fn growth_is_held_again_when_its_pool_comes_back() {
+    let mut cluster = Cluster::with_volume(10);
+    cluster.claim(bound("a", 40));
+    cluster.apply("group", Fact::Report(Vec::new()));
+    cluster.report(90);
+    assert_eq!(cluster.available(), 60);
+}
+
+#[test]
+fn a_claim_first_seen_bound_is_held_until_its_volume_is_seen() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(bound("a", 30));
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
+fn the_volume_of_a_failed_attempt_does_not_end_the_hold_of_the_next() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(pinned("a", 30));
+    cluster.volume("a", 30, Phase::Failed);
+    cluster.claim(bound("a", 30));
+    cluster.apply("pvc-a", Fact::Volume(None));
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
+fn a_volume_that_failed_for_lack_of_space_does_not_let_its_claim_pass() {
+    let mut cluster = Cluster::unlisted(false).listed(20);
+    cluster.claim(claim("a", 30));
+    cluster.volume("a", 30, Phase::Failed);
+    assert_eq!(cluster.filter(&["a"]), Outcome::Decided(0));
+    cluster.report(30);
+    assert_eq!(cluster.filter(&["a"]), Outcome::Decided(1));
+}
+
+#[test]
+fn a_deletion_that_a_foreign_volume_hid_is_not_given_out() {
+    let mut cluster = Cluster::with_volume(10);
+    cluster.wait(600);
+    // 10Gi have gone, and 25Gi were made by hand.
+    cluster.report(75);
+    cluster.wait(50);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.volume("b", 30, Phase::Pending);
+    assert_eq!(cluster.available(), 45);
+}
+
+#[test]
+fn a_volume_that_is_long_being_wiped_is_charged_once() {
+    let mut cluster = Cluster::unlisted(false);
+    cluster.volume("a", 30, Phase::Leaving);
+    let mut cluster = cluster.listed(50);
+    assert_eq!(cluster.available(), 50);
+    cluster.report(80);
+    cluster.wait(600);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.volume("b", 5, Phase::Pending);
+    assert_eq!(cluster.available(), 75);
+}
+
+#[test]
+fn unknown_rounding_does_not_forgive_a_foreign_volume() {
+    let mut cluster = Cluster::unlisted(true).listed(100);
+    cluster.claim(pinned("a", 30));
+    cluster.report(60);
+    cluster.claim(bound("a", 30));
+    assert_eq!(cluster.available(), 30);
+}
+
+#[test]
+fn a_deleted_claim_is_no_sign_that_its_volume_has_gone() {
+    let mut cluster = Cluster::unlisted(true).listed(100);
+    cluster.claim(bound("a", 10));
+    cluster.report(90);
+    cluster.apply("a", Fact::Claim(None));
+    cluster.claim(bound("b", 30));
+    assert_eq!(cluster.available(), 60);
+}
+
+#[test]
+fn a_claim_that_the_watcher_never_had_is_read_again() {
+    let mut cluster = Cluster::unlisted(false);
+    let read = cluster.change("a", Fact::Claim(Some(claim("a", 1))));
+    cluster.ledger.assume(read, cluster.now);
+    assert_eq!(cluster.listed(100).filter(&["a"]), Outcome::Lookup(vec![Lookup::Claim("a".into())]));
+}
+
+#[test]
+fn a_remade_claim_that_the_watcher_never_had_does_not_stay_for_ever() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(Claim { deleting: true, ..claim("a", 1) });
+    let removal = cluster.change("a", Fact::Claim(None));
+    let read = cluster.change("a", Fact::Claim(Some(Claim { own_volume: Id::of("new"), ..pinned("a", 30) })));
+    cluster.ledger.assume(read, cluster.now);
+    cluster.ledger.apply(removal, cluster.now);
+    assert_eq!(cluster.available(), 70);
+    cluster.wait(120);
+    assert_eq!(cluster.available(), 100);
+}
+
+#[test]
+fn a_refusal_keeps_the_offer_of_a_claim_whose_pin_may_be_on_its_way() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(claim("a", 30));
+    cluster.claim(claim("b", 30));
+    assert_eq!(cluster.filter(&["a", "b"]), Outcome::Decided(1));
+    cluster.report(50);
+    assert_eq!(cluster.filter(&["a", "b"]), Outcome::Decided(0));
+    assert_eq!(cluster.available(), -10);
+}
+
+#[test]
+fn a_late_report_of_an_earlier_volume_is_not_taken_for_a_new_one() {
+    let mut cluster = Cluster::unlisted(true).listed(100);
+    cluster.claim(bound("a", 30));
+    cluster.binding("a", 30);
+    // Both reports are older than the volume. They show another of 30Gi come and go.
+    cluster.report(70);
+    cluster.report(100);
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
+fn a_retained_volume_is_charged_what_it_has_and_not_what_its_claim_asked_for() {
+    let mut cluster = Cluster::unlisted(true).listed(100);
+    cluster.claim(bound("a", 30));
+    cluster.binding("a", 10);
+    cluster.report(90);
+    cluster.apply("a", Fact::Claim(None));
+    cluster.wait(600);
+    assert_eq!(cluster.available(), 90);
+}
