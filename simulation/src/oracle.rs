@@ -1,0 +1,274 @@
+//! What must hold, judged from the true disks and from which writes the ledger has been told of.
+//!
+//! **Safety**, after every step in which the service would grant: a pool's available space, and every grant,
+//! fit beside all that is on its disk or promised there. A piece is left out only under an [`Excuse`].
+//!
+//! **Once quiet**: nothing is held, the available space is the true free space to the byte, a claim of just
+//! that size passes and one byte more does not, and no pod that fits is still waiting.
+
+use headroom_ledger::{Access, Bytes, Outcome};
+
+use crate::api::{UNWRITTEN, Watch};
+use crate::coverage::Case;
+use crate::disks::{GIB, Knowledge, Piece, State};
+use crate::driver::Driver;
+use crate::scheduler::{Phase, node_names};
+use crate::timing::{HOLD, NEVER};
+use crate::world::{Checked, World};
+
+/// The only reasons for which the ledger may not know of a piece. The first two apply only while no claim,
+/// reservation or volume resource that it has been told of stands for the piece.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Excuse {
+    /// No report that includes it has arrived.
+    Unseen,
+    /// Reports include it, but at every moment since, volumes in flight could have made up its very size.
+    Lookalike,
+    /// It reached its size just before a start, on an object too old to be taken for recent.
+    AtStart,
+}
+
+/// Sums and differences of whole GiB, from -63 to 64.
+#[derive(Clone, Copy)]
+struct Sums(u128);
+
+impl Sums {
+    const ZERO: Self = Self(1 << 63);
+
+    fn plus_or_minus(self, size: i64) -> Self {
+        if size % GIB == 0 { Self(self.0 | self.0 << (size / GIB) | self.0 >> (size / GIB)) } else { self }
+    }
+
+    fn contains(self, size: i64) -> bool {
+        size % GIB == 0 && self.0 >> (63 + size / GIB) & 1 == 1
+    }
+}
+
+impl World {
+    fn seen(&self, watch: Watch) -> u64 {
+        self.stream(watch).seen
+    }
+
+    /// The watch of the objects that say that a volume exists.
+    fn volume_watch(&self) -> Watch {
+        if self.driver == Driver::Capacity { Watch::Bindings } else { Watch::Volumes }
+    }
+
+    fn is_reported(&self, piece: &Piece) -> bool {
+        piece.reported <= self.seen(self.driver.report_watch())
+    }
+
+    fn excuse(&self, piece: &Piece) -> Option<Excuse> {
+        let is_announced = match self.driver {
+            Driver::Capacity => piece.knowledge.implied,
+            _ => piece.announced <= self.seen(Watch::Volumes),
+        };
+        let is_known = is_announced || piece.claimed.contains(&self.seen(Watch::Claims));
+        match piece.knowledge {
+            _ if piece.state == State::Gone => None,
+            Knowledge { shown: true, .. } => None,
+            Knowledge { presumed_reported: false, .. } if is_known => None,
+            _ if self.is_reported(piece) => Some(Excuse::Lookalike),
+            Knowledge { presumed_reported: true, .. } => Some(Excuse::AtStart),
+            _ => Some(Excuse::Unseen),
+        }
+    }
+
+    /// Notes what the ledger could have learnt by now. What it once could, it must remember.
+    fn update_knowledge(&mut self, pool: usize) {
+        let (claims, bindings) = (self.seen(Watch::Claims), self.seen(Watch::Bindings));
+        for piece in &mut self.pools[pool].pieces {
+            piece.knowledge.implied |=
+                piece.bound <= claims && piece.claimed.contains(&claims) && piece.announced <= bindings;
+        }
+        for position in 0..self.pools[pool].pieces.len() {
+            let piece = &self.pools[pool].pieces[position];
+            if self.excuse(piece) == Some(Excuse::Lookalike) && !self.has_lookalike(pool, position) {
+                self.piece((pool, position)).knowledge.shown = true;
+            }
+        }
+    }
+
+    /// Whether a report with the piece is just what other pieces in flight could have caused without it.
+    fn has_lookalike(&self, pool: usize, position: usize) -> bool {
+        let (pieces, clock) = (&self.pools[pool].pieces, self.broken_since().unwrap_or(self.now));
+        let others = pieces.iter().enumerate().filter(|&(other, piece)| {
+            other != position && (clock < piece.in_flight_until || self.excuse(piece).is_some())
+        });
+        // A volume of TopoLVM's default class may be taken to be in the node's other class.
+        let is_twin = self.driver == Driver::TopoLvm && self.pools[pool].position == 1;
+        let is_default =
+            |piece: &&Piece| piece.claim.is_some_and(|claim| self.claims[claim].class == Some(0));
+        let twins = is_twin.then(|| &self.pools[pool - 1].pieces).into_iter().flatten().filter(is_default);
+        let in_flight = others.map(|(_, piece)| piece).chain(twins.filter(|it| clock < it.in_flight_until));
+        in_flight.fold(Sums::ZERO, |sums, it| sums.plus_or_minus(it.size)).contains(pieces[position].size)
+    }
+
+    /// What was in flight when a watch broke still is when it comes back.
+    pub fn prolong_flights(&mut self) {
+        let (since, until) = (self.broken_since().unwrap_or(NEVER), self.now + HOLD + self.driver.lag());
+        let pieces = self.pools.iter_mut().flat_map(|pool| &mut pool.pieces);
+        for piece in pieces.filter(|piece| since < piece.in_flight_until) {
+            piece.in_flight_until = piece.in_flight_until.max(until);
+        }
+    }
+
+    /// A new service knows only what it has listed.
+    pub fn forget_knowledge(&mut self) {
+        let (volumes, reports) = (self.seen(self.volume_watch()), self.seen(self.driver.report_watch()));
+        let recent_for = if self.driver.is_deckhouse() { 0 } else { self.driver.lag() };
+        for piece in self.pools.iter_mut().flat_map(|pool| &mut pool.pieces) {
+            let (version, created) = piece.finished;
+            let looks_old = version <= volumes && created + recent_for <= self.now;
+            let presumed_reported = looks_old && reports < piece.reported;
+            piece.knowledge = Knowledge { presumed_reported, ..Knowledge::default() };
+            if version != UNWRITTEN && !looks_old {
+                piece.in_flight_until = piece.in_flight_until.max(self.now + HOLD + self.driver.lag());
+            }
+        }
+    }
+
+    /// What the ledger would give out. Classes that share a pool must fit each of its reports.
+    fn available(&self, pool: usize) -> Option<i64> {
+        let views = self.pools[pool].names.iter().filter_map(|name| self.service.ledger.pool(name));
+        views.map(|view| view.available).min()
+    }
+
+    pub fn check_safety(&mut self) -> Checked {
+        if !self.service.is_listed() {
+            return Ok(());
+        }
+        let may_grant = self.may_grant();
+        for pool in 0..self.pools.len() {
+            self.update_knowledge(pool);
+            if may_grant && self.nodes[self.pools[pool].node].alive {
+                self.counts.hit(Case::SafetyChecks);
+                self.check_room(pool, self.available(pool).unwrap_or(0))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a node that passed, whether or not the scheduler then picks it.
+    pub fn check_grant(&mut self, pod: usize, node: usize) -> Checked {
+        self.needs(pod, node).into_iter().try_for_each(|(pool, size)| self.check_room(pool, size))
+    }
+
+    fn needs(&self, pod: usize, node: usize) -> Vec<(usize, i64)> {
+        let claims = self.unplaced_claims(pod);
+        let need = |pool| {
+            let claims = claims.iter().map(|&claim| &self.claims[claim]);
+            (
+                pool,
+                claims.filter(|it| self.pool_on(node, it.class.unwrap_or(0)) == pool).map(|it| it.size).sum(),
+            )
+        };
+        self.node_pools(node).map(need).collect()
+    }
+
+    pub fn check_room(&mut self, pool: usize, given: i64) -> Checked {
+        let pieces = &self.pools[pool].pieces;
+        let taken: i64 = pieces.iter().filter(|it| it.state != State::Gone).map(|it| it.size).sum();
+        let mut room = self.pools[pool].size - taken;
+        if given <= room.max(0) {
+            (given == room).then(|| self.counts.hit(Case::ExactFits));
+            return Ok(());
+        }
+        for (excuse, case) in [
+            (Excuse::Unseen, Case::ExcusedUnseen),
+            (Excuse::AtStart, Case::ExcusedAtStart),
+            (Excuse::Lookalike, Case::ExcusedLookalike),
+        ] {
+            room += pieces.iter().filter(|it| self.excuse(it) == Some(excuse)).map(|it| it.size).sum::<i64>();
+            if given <= room {
+                self.counts.hit(case);
+                return Ok(());
+            }
+        }
+        Err(format!("unsafe: {} given where {} is left; {}", Bytes(given), Bytes(room), self.account(pool)))
+    }
+
+    fn account(&self, pool: usize) -> String {
+        let pool = &self.pools[pool];
+        let mut lines = vec![format!("{} has {}", pool.names[0], Bytes(pool.size))];
+        for (position, piece) in pool.pieces.iter().enumerate().filter(|(_, it)| it.state != State::Gone) {
+            let (Piece { state, claim, .. }, size, excuse) = (piece, Bytes(piece.size), self.excuse(piece));
+            lines.push(format!("piece {position}: {size} {state:?}, claim {claim:?}, excuse {excuse:?}"));
+        }
+        lines.extend(pool.names.iter().map(|name| format!("{:?}", self.service.ledger.pool(name))));
+        lines.join("\n  ")
+    }
+
+    pub fn check_quiet(&mut self) -> Checked {
+        self.counts.hit(Case::QuietChecks);
+        if let Some(hold) = self.service.ledger.hold_views(1).first() {
+            return Err(format!("leak: {hold:?} is still there"));
+        }
+        for pool in 0..self.pools.len() {
+            let expected = self.nodes[self.pools[pool].node].alive.then(|| self.pools[pool].free());
+            if self.available(pool) != expected {
+                return Err(format!("leak: {expected:?} should be available; {}", self.account(pool)));
+            }
+        }
+        for pod in 0..self.scheduler.pods.len() {
+            let fits = |&node: &usize| self.surely_fits(pod, node);
+            let is_waiting = !matches!(self.scheduler.pods[pod].phase, Phase::Placed | Phase::Gone);
+            if let Some(node) = self.candidates(pod).into_iter().find(fits).filter(|_| is_waiting) {
+                return Err(format!("false refusal: pod{pod} fits n{node}, and is still waiting"));
+            }
+        }
+        self.check_bound_claim()?;
+        self.check_exact_fit()
+    }
+
+    /// TopoLVM names its default device class only by repeating its figure. While two classes have that
+    /// figure, a claim of the default class needs room in both.
+    fn surely_fits(&self, pod: usize, node: usize) -> bool {
+        let mut needs = self.needs(pod, node);
+        if let (Driver::TopoLvm, [(default, _), (other, size)]) = (self.driver, &mut needs[..])
+            && self.pools[*default].free() == self.pools[*other].free()
+        {
+            let claims = self.unplaced_claims(pod).into_iter().map(|claim| &self.claims[claim]);
+            *size += claims.filter(|claim| claim.class == Some(0)).map(|claim| claim.size).sum::<i64>();
+        }
+        needs.iter().all(|&(pool, size)| self.pools[pool].can_take(size))
+    }
+
+    fn passes(&mut self, claim: usize, node: usize) -> bool {
+        let (pod, now) = (self.pod_for("probe", &[claim]), self.time());
+        let access = Access { may_hold: false, ..Access::NOW };
+        let outcome = self.service.ledger.filter(&pod, &node_names(&[node]), access, now);
+        matches!(outcome, Outcome::Decided(verdicts) if verdicts.passed() == 1)
+    }
+
+    /// A pod whose volume exists can always start again.
+    fn check_bound_claim(&mut self) -> Checked {
+        let home = |claim: usize| {
+            let state = Some(&self.claims[claim]).filter(|it| it.bound && it.released == UNWRITTEN)?;
+            Some((claim, state.node.filter(|&node| self.nodes[node].alive)?))
+        };
+        match (0..self.claims.len()).find_map(home) {
+            Some((claim, node)) if !self.passes(claim, node) => {
+                Err(format!("false refusal: bound claim {claim} is kept from n{node}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_exact_fit(&mut self) -> Checked {
+        let (node, class) =
+            (self.rng.usize(..self.nodes.len()), self.rng.usize(..self.driver.classes().len()));
+        let pool = self.pool_on(node, class);
+        let free = self.pools[pool].free();
+        let largest = if self.driver == Driver::OpenEbs && free > GIB { free - free % GIB } else { free };
+        let (request, fits) =
+            if largest > 0 && self.rng.bool() { (largest, true) } else { (largest + 1, false) };
+        let claim = self.push_claim("probe".into(), Some(class), (request, request), None);
+        self.write_claim(claim);
+        self.deliver_next(Watch::Claims)?;
+        if self.passes(claim, node) == (fits && self.nodes[node].alive) {
+            return Ok(());
+        }
+        Err(format!("wrong answer for {} once quiet; {}", Bytes(request), self.account(pool)))
+    }
+}
