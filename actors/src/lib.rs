@@ -14,6 +14,7 @@ mod clock;
 mod election;
 mod mailbox;
 mod metrics;
+mod pulse;
 mod reader;
 mod reservation;
 mod service;
@@ -25,6 +26,7 @@ mod watcher;
 
 pub use clock::Clock;
 pub use metrics::{Metrics, latency_histogram};
+pub use pulse::{Beat, Load};
 pub use reservation::Decision;
 pub use service::{DEADLINE, Denial, Effect, Service};
 pub use standing::{Role, Standing, Watch, WatchState};

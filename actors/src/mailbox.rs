@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::Metrics;
+use crate::pulse::{Load, Pulse};
 
 #[derive(Debug)]
 pub(crate) struct Meter {
@@ -16,6 +17,7 @@ pub(crate) struct Meter {
     queued: Histogram,
     handling: Histogram,
     messages: Vec<(&'static str, Counter)>,
+    pulse: Pulse,
     pub timeouts: Counter,
     pub rejections: Counter,
 }
@@ -30,9 +32,19 @@ impl Meter {
             queued: metrics.queued.get_or_create_owned(&label),
             handling: metrics.handling.get_or_create_owned(&label),
             messages: kinds.iter().map(|&kind| (kind, counter(kind))).collect(),
+            pulse: Pulse::new(Instant::now()),
             timeouts: metrics.timeouts.get_or_create_owned(&label),
             rejections: metrics.rejections.get_or_create_owned(&label),
         })
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            depth: self.depth.get(),
+            seconds: self.pulse.last_minute(Instant::now()),
+            timeouts: self.timeouts.get(),
+            rejections: self.rejections.get(),
+        }
     }
 
     pub fn wrap<M: Handled<A>, A>(self: &Arc<Self>, message: M) -> Metered<M, M::Reply> {
@@ -84,8 +96,10 @@ impl<M, R> Metered<M, R> {
         let (meter, begun) = (&self.ticket.meter, Instant::now());
         let reply = self.message.handle(actor);
         afterwards(actor);
-        meter.queued.observe(begun.duration_since(self.ticket.sent).as_secs_f64());
-        meter.handling.observe(begun.elapsed().as_secs_f64());
+        let (queued, handling) = (begun.duration_since(self.ticket.sent), begun.elapsed());
+        meter.queued.observe(queued.as_secs_f64());
+        meter.handling.observe(handling.as_secs_f64());
+        meter.pulse.record(begun, queued, handling);
         if let Some((_, counter)) = meter.messages.iter().find(|(kind, _)| *kind == M::KIND) {
             counter.inc();
         }

@@ -290,6 +290,15 @@ impl Service {
         self.0.standing.borrow().clone()
     }
 
+    /// Does not wait for the actor.
+    pub fn load(&self) -> crate::Load {
+        self.0.mailbox.meter.load()
+    }
+
+    pub fn is_on_snapshot(&self) -> bool {
+        matches!(*self.0.reader, Reader::Snapshot { .. })
+    }
+
     pub fn drivers(&self) -> &Drivers {
         &self.0.drivers
     }

@@ -1,5 +1,7 @@
 //! `headroom demo`: the real service on a built-in cluster, with this module in kube-scheduler's place.
 
+mod browser;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 
@@ -26,6 +28,9 @@ pub struct Args {
     /// Exit after placing the sample pods, instead of staying up
     #[arg(long)]
     once: bool,
+    /// Do not open the status page in a browser
+    #[arg(long)]
+    no_browser: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -59,6 +64,9 @@ pub async fn run(args: Args) -> Result<()> {
         writeln!(out, "Metrics      http://{probes}/metrics")?;
     }
     writeln!(out, "Try          headroom explain -n shop postgres-2 --url {url}\n\nCtrl-C stops it.")?;
+    if !args.no_browser {
+        browser::open(&format!("{url}/"));
+    }
     serve::drain_on(stop, running, &log).await;
     Ok(())
 }

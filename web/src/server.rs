@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     pub service: Service,
     pub telemetry: Telemetry,
     pub budget: Budget,
+    pub readings: routes::page::Readings,
     pub pool_metrics: bool,
     pub log: Logger,
     stopping: AtomicBool,
@@ -62,8 +63,8 @@ pub struct Running {
 pub fn start(options: Options, service: Service, log: Logger) -> Result<Running, String> {
     let tls = options.tls.map(|files| Tls::start(files, log.clone())).transpose()?;
     let (telemetry, budget, stopping) = (Telemetry::new(), Budget::new(), AtomicBool::new(false));
-    let shared =
-        Arc::new(Shared { service, telemetry, budget, pool_metrics: options.pool_metrics, log, stopping });
+    let (readings, pool_metrics) = (Default::default(), options.pool_metrics);
+    let shared = Arc::new(Shared { service, telemetry, budget, readings, pool_metrics, log, stopping });
     let (api, address) =
         serve_api(&options.listen, tls, shared.clone()).map_err(|why| format!("listen: {why}"))?;
     let probes = options.probes.map(|address| serve_probes(&address, shared.clone())).transpose();

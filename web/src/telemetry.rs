@@ -74,6 +74,10 @@ impl Telemetry {
         let (seconds, route) = (began.elapsed().as_secs_f64(), ("route", route.label()));
         self.requests.get_or_create(&[route, ("outcome", answer.outcome)]).inc();
         self.seconds.get_or_create(&[route]).observe(seconds);
+        // An open status page would fill the log.
+        if route.1 == Route::PageStatus.label() && answer.status.is_success() {
+            return;
+        }
         // `to_str` lets only visible ASCII through, so a caller cannot forge lines or escape codes.
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
         info!(log, "access";

@@ -1,6 +1,7 @@
 //! The API port's routes, and what every request goes through.
 
 mod inspect;
+pub(crate) mod page;
 mod reservations;
 mod scheduler;
 
@@ -33,6 +34,8 @@ pub(crate) enum Route {
     Cache,
     Stat,
     Pools,
+    Page,
+    PageStatus,
     Unknown,
 }
 
@@ -54,9 +57,12 @@ impl Route {
         ("/cache", Self::Cache),
         ("/stat", Self::Stat),
         ("/v1/pools", Self::Pools),
+        ("/", Self::Page),
+        ("/page/status", Self::PageStatus),
     ];
 
     fn of(path: &str) -> Self {
+        let path = if page::has_file(path) { "/" } else { path };
         Self::PATHS.iter().find(|(known, _)| *known == path).map_or(Self::Unknown, |(_, route)| *route)
     }
 
@@ -116,7 +122,7 @@ pub(crate) async fn handle(request: HttpRequest, mut payload: Payload, worker: D
             }
         };
     shared.telemetry.finish(&log, (route, &request, size), &answer, began);
-    answer.into_response()
+    page::with_headers(route, answer.into_response())
 }
 
 fn unread(route: Route, error: &BodyError, service: &Service) -> Answer {
@@ -145,6 +151,8 @@ impl Call<'_> {
             Route::Cache => self.leaders_view(inspect::cache).await,
             Route::Stat => self.leaders_view(inspect::stat).await,
             Route::Pools => self.leaders_view(inspect::pools).await,
+            Route::Page => Ok(page::file(self.request.path())),
+            Route::PageStatus => self.leaders_view(page::status).await,
             Route::Unknown => Err(Answer::error(StatusCode::NOT_FOUND, "not found")),
         };
         answer.unwrap_or_else(|error| error)

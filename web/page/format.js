@@ -1,0 +1,41 @@
+// Figures as people read them.
+
+const UNITS = ["B", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+/** @type {(count: number) => string} */
+export const number = (count) => count.toLocaleString("en");
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/**
+ * A size in Kubernetes' units, to three digits or four.
+ * @param {number} bytes
+ * @param {(value: number) => number} round Down for what is free and up for what is lacking, so that
+ *   acting on the figure works.
+ */
+export function size(bytes, round = Math.round) {
+  if (bytes === 0) return "0";
+  const power = UNITS.findLastIndex((_, power) => Math.abs(bytes) >= 1024 ** power);
+  const value = bytes / 1024 ** power;
+  const steps = Math.abs(value) < 10 ? 100 : Math.abs(value) < 100 ? 10 : 1;
+  return `${round(value * steps) / steps}${UNITS[power]}`.replace("-", "−");
+}
+
+/** @param {number} seconds A whole number. */
+export function span(seconds) {
+  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
+  if (minutes === 0) return `${seconds}s`;
+  if (hours === 0) return `${minutes}m ${seconds % 60}s`;
+  return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+/** @param {number} seconds */
+export function latency(seconds) {
+  if (seconds < 0.001) return `${Math.round(seconds * 1e6)} µs`;
+  return seconds < 1 ? `${(seconds * 1e3).toFixed(1)} ms` : `${seconds.toFixed(1)} s`;
+}
+
+/** @type {(names: string[], count: number) => string} */
+export const someOf = (names, count) =>
+  names.join(", ") + (count > names.length ? ` and ${number(count - names.length)} more` : "");

@@ -1,0 +1,87 @@
+// The service's answers, and how to ask for them. Sizes are in bytes, times in seconds.
+
+/**
+ * @typedef {object} Space
+ * @property {number} total
+ * @property {number} volumes
+ * @property {number} unaccounted
+ * @property {number} held
+ * @property {number} spare
+ * @property {number} available Negative if more is charged than there is.
+ */
+
+/**
+ * @template Row
+ * @typedef {{rows: Row[], first: number, matching: number, all: number, page: number, pages: number}} Page
+ */
+
+/**
+ * @typedef {Space & {name: string, ready: boolean, problem?: string, thinUsage?: number}} Pool
+ * @typedef {Pool & {nodes: string[], nodeCount: number}} PoolRow
+ * @typedef {{id: string, state: string, size: number}} Holder
+ * @typedef {Holder & {pools: string[], poolCount: number, age: number, left: number | null}} Hold
+ * @typedef {{reason: {cause: string, message: string}, nodes: number}} Refusal
+ * @typedef {{pod: string, age: number, passed: number, refusals: Refusal[]}} Decision
+ * @typedef {{level: "warn" | "bad", title: string, text: string}} Notice
+ * @typedef {{mean: number, longest: number}} Latency
+ */
+
+/**
+ * @typedef {object} Mailbox
+ * @property {number} depth
+ * @property {number[]} messages How many in each second of the last minute, oldest first.
+ * @property {Latency} queued
+ * @property {Latency} handling
+ * @property {number} timeouts
+ * @property {number} rejections
+ */
+
+/**
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {boolean} isSnapshot
+ * @property {Notice[]} notices
+ * @property {Space & {ready: number, attention: number}} space
+ * @property {{state: string, count: number}[]} holdCounts
+ * @property {Mailbox} mailbox
+ * @property {Page<PoolRow>} pools
+ * @property {Page<Hold>} holds
+ * @property {Page<Decision>} decisions
+ */
+
+/**
+ * @typedef {{claims: string[], needed: number, shortBy: number, pool: Pool, heldBy: Holder[]}} Need
+ * @typedef {{node: string, score: number | null, needs: Need[]}} Verdict
+ * @typedef {{cause: string | null, message: string | null, count: number, nodes: Verdict[]}} Group
+ */
+
+/**
+ * @typedef {object} Explanation
+ * @property {string} summary
+ * @property {boolean} fits
+ * @property {{name: string, class: string | null, bound: boolean, needed: number}[]} claims
+ * @property {Group[]} groups
+ * @property {string[]} remedies
+ * @property {string[]} notes
+ */
+
+/** A follower may wait 4 s for the leader, and then 4 s for its own actor. */
+const TIMEOUT_MS = 10_000;
+
+/** The service answered, but with an error. */
+export class Refused extends Error {}
+
+/** @type {(query: URLSearchParams) => Promise<Status>} */
+export const fetchStatus = (query) => get(`page/status?${query}`);
+
+/** @type {(pod: string) => Promise<Explanation>} */
+export const fetchExplanation = (pod) => get(`v1/explain?${new URLSearchParams({ pod })}`);
+
+/** @param {string} path Relative, so that the page works under a proxy's prefix. */
+async function get(path) {
+  const response = await fetch(path, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (response.ok) return response.json();
+  // A proxy's own error is often a whole page of markup.
+  const isText = response.headers.get("content-type")?.startsWith("text/plain");
+  throw new Refused((isText && (await response.text()).trim()) || `HTTP status ${response.status}`);
+}

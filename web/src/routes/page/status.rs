@@ -1,0 +1,187 @@
+//! `/page/status`: all that the page shows, in one answer. `web/page/service.js` has its types.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use actix_web::web::Query;
+use headroom_actors::{Beat, Decision, Denial, Load, Role, Standing};
+use headroom_ledger::view::{HoldView, PoolView};
+use headroom_ledger::{HoldState, Time};
+use serde_json::{Value, json};
+
+use super::listing::{Key, Row, natural, select};
+use super::reading::{NAMES_SHOWN, Reading};
+use crate::answer::Answer;
+use crate::routes::Call;
+
+pub(in crate::routes) async fn status(call: &Call<'_>) -> Result<Answer, Denial> {
+    let reading = call.shared().readings.latest(call.service()).await?;
+    Ok(describe(call, &reading).map_or_else(Answer::bad_request, |status| Answer::encode(&status)))
+}
+
+fn describe(call: &Call<'_>, reading: &Reading) -> Result<Value, String> {
+    let query = Query::<HashMap<String, String>>::from_query(call.request.query_string());
+    let query = query.map_err(|error| error.to_string())?;
+    let (standing, now) = (call.service().standing(), call.service().clock().now());
+    let count = |state| reading.holds.iter().filter(|hold| hold.state == state).count();
+    Ok(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "isSnapshot": call.service().is_on_snapshot(),
+        "notices": notices(&standing, now),
+        "space": space(&reading.pools),
+        "holdCounts": HoldState::ALL.map(|state| json!({"state": state, "count": count(state)})),
+        "mailbox": mailbox(&call.service().load()),
+        "pools": select(&reading.pools, &query, pool)?,
+        "holds": select(&reading.holds, &query, |it| hold(it, now))?,
+        "decisions": select(&reading.decisions, &query, |it| decision(it, now))?,
+    }))
+}
+
+/// What the viewer must know before believing the figures, worst first.
+fn notices(standing: &Standing, now: Time) -> Vec<Value> {
+    let mut notices = Vec::new();
+    let mut add =
+        |level, title, text: String| notices.push(json!({"level": level, "title": title, "text": text}));
+    if let Some(why) = standing.why_refusing(now) {
+        let title = if standing.listed { "Not granting" } else { "Not synced" };
+        add("bad", title, format!("Headroom refuses new claims ({why}). The figures may be incomplete."));
+    } else if !matches!(standing.role, Role::Leader { until } if now < until) {
+        let text = "This replica does not lead and cannot reach one that does, \
+            so offers, reservations and decisions are missing.";
+        add("bad", "No leader", text.into());
+    }
+    if let Some((_, age)) = standing.stalest(now) {
+        let stale = standing.watches.iter().filter(|watch| !watch.stale_for(now).is_zero());
+        let kinds = stale.map(|watch| watch.kind.plural).collect::<Vec<_>>().join(", ");
+        let seconds = age.as_secs().max(1);
+        add("warn", "Stale", format!("For up to {seconds} s, Headroom has not heard of changes to {kinds}."));
+    }
+    notices
+}
+
+/// The sums over the pools that can take a volume. One pool's debt does not lessen another's free space.
+fn space(pools: &[PoolView]) -> Value {
+    let ready = || pools.iter().filter(|pool| pool.ready);
+    let sum = |part: fn(&PoolView) -> i64| ready().map(part).fold(0, i64::saturating_add);
+    json!({
+        "ready": ready().count(),
+        "attention": pools.iter().filter(|pool| pool.needs_attention()).count(),
+        "total": sum(|pool| pool.total),
+        "volumes": sum(|pool| pool.volumes),
+        "unaccounted": sum(|pool| pool.unaccounted),
+        "held": sum(|pool| pool.held),
+        "spare": sum(|pool| pool.spare),
+        "available": sum(|pool| pool.available.max(0)),
+    })
+}
+
+fn mailbox(load: &Load) -> Value {
+    let messages: u64 = load.seconds.iter().map(|beat| beat.messages).sum();
+    let latency = |sum: fn(&Beat) -> Duration, longest: fn(&Beat) -> Duration| {
+        json!({
+            "mean": load.seconds.iter().map(sum).sum::<Duration>().as_secs_f64() / messages.max(1) as f64,
+            "longest": load.seconds.iter().map(longest).max().unwrap_or_default().as_secs_f64(),
+        })
+    };
+    json!({
+        "depth": load.depth,
+        "timeouts": load.timeouts,
+        "rejections": load.rejections,
+        "messages": load.seconds.iter().map(|beat| beat.messages).collect::<Vec<_>>(),
+        "queued": latency(|beat| beat.queued, |beat| beat.longest_queued),
+        "handling": latency(|beat| beat.handling, |beat| beat.longest_handling),
+    })
+}
+
+fn pool(pool: &PoolView) -> Value {
+    let nodes = pool.nodes.iter().take(NAMES_SHOWN).cloned().collect();
+    let mut row = json!(PoolView { nodes, ..pool.clone() });
+    row["nodeCount"] = pool.nodes.len().into();
+    row
+}
+
+fn hold(hold: &HoldView, now: Time) -> Value {
+    json!({
+        "id": hold.id,
+        "state": hold.state,
+        "size": hold.size,
+        "pools": hold.pools,
+        "poolCount": hold.pool_count,
+        "age": now.since(hold.made).as_secs(),
+        "left": hold.expires.map(|expires| expires.since(now).as_secs()),
+    })
+}
+
+fn decision(decision: &Decision, now: Time) -> Value {
+    let refusals = decision.refusals.iter().map(|(reason, nodes)| json!({"reason": reason, "nodes": nodes}));
+    json!({
+        "pod": decision.pod,
+        "age": now.since(decision.at).as_secs(),
+        "passed": decision.passed,
+        "refusals": refusals.collect::<Vec<_>>(),
+    })
+}
+
+impl Row for PoolView {
+    const LIST: &str = "pools";
+    const PER_PAGE: usize = 15;
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.nodes).map(|name| &**name)
+    }
+
+    fn key(&self, column: &str) -> Option<Key> {
+        let (total, available) = (i128::from(self.total), i128::from(self.available));
+        Some(Key::Number(match column {
+            "name" => return Some(Key::Name(natural(&self.name))),
+            "used" => (total - available) * 1_000_000 / total.max(1),
+            "volumes" => self.volumes.into(),
+            "unaccounted" => self.unaccounted.into(),
+            "held" => self.held.into(),
+            "available" => available,
+            "total" => total,
+            _ => return None,
+        }))
+    }
+
+    /// Not ready, unreadable, or with less than a tenth left, which is when the chart's alert fires.
+    fn needs_attention(&self) -> bool {
+        !self.ready || i128::from(self.available) * 10 < self.total.into()
+    }
+}
+
+impl Row for HoldView {
+    const LIST: &str = "holds";
+    const PER_PAGE: usize = 10;
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.id].into_iter().chain(&self.pools).map(|name| &**name).chain([self.state.name()])
+    }
+
+    fn key(&self, column: &str) -> Option<Key> {
+        match column {
+            "name" => Some(Key::Name(natural(&self.id))),
+            "state" => Some(Key::Name(self.state.name().into())),
+            "size" => Some(Key::Number(self.size.into())),
+            "age" => Some(Key::Number(-i128::from(self.made.0))),
+            _ => None,
+        }
+    }
+}
+
+impl Row for Decision {
+    const LIST: &str = "decisions";
+    const PER_PAGE: usize = 6;
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&*self.pod].into_iter().chain(self.refusals.iter().map(|(reason, _)| &*reason.message))
+    }
+
+    fn key(&self, _: &str) -> Option<Key> {
+        None
+    }
+
+    fn needs_attention(&self) -> bool {
+        self.passed == 0
+    }
+}
