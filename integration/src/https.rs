@@ -67,10 +67,32 @@ impl Client {
         }
     }
 
+    /// Connections that have each made a request. They are opened one by one, because a crowd of
+    /// handshakes on a busy machine can outlast the server's patience.
+    pub async fn connect_many(&self, count: usize) -> Result<Vec<Connection>> {
+        let mut connections = Vec::new();
+        for _ in 0..count {
+            let mut connection = self.connect().await?;
+            connection.send("GET", "/status", Bytes::new()).await?.ok()?;
+            connections.push(connection);
+        }
+        Ok(connections)
+    }
+
     /// A TLS session with nothing sent yet.
     pub async fn tls_stream(&self) -> Result<SslStream<TcpStream>> {
-        let session =
+        self.handshake(b"\x08http/1.1").await
+    }
+
+    /// Whether the server agrees to HTTP/2, which kube-scheduler offers first.
+    pub async fn is_offered_http2(&self) -> Result<bool> {
+        Ok(self.handshake(b"\x02h2\x08http/1.1").await?.ssl().selected_alpn_protocol() == Some(b"h2"))
+    }
+
+    async fn handshake(&self, protocols: &[u8]) -> Result<SslStream<TcpStream>> {
+        let mut session =
             self.tls.as_ref().context("this client has no TLS")?.configure()?.into_ssl("localhost")?;
+        session.set_alpn_protos(protocols)?;
         let mut stream = SslStream::new(session, self.tcp_stream().await?)?;
         timeout(REQUEST_LIMIT, Pin::new(&mut stream).connect())
             .await

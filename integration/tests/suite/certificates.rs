@@ -43,6 +43,7 @@ impl MountedSecret {
 async fn ensure_serves(headroom: &Headroom, identity: &Identity) -> Result<()> {
     let served = headroom.api.tls_stream().await?.ssl().peer_certificate().context("no certificate")?;
     ensure!(served == identity.certificate, "another certificate is served");
+    ensure!(headroom.api.is_offered_http2().await?, "HTTP/2 is off");
     headroom.api.get("/status").await?.ok().map(drop)
 }
 

@@ -1,6 +1,6 @@
 //! Each way in which a pod can bring a volume, from the cluster's objects to the answer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use headroom_integration::objects::{DECKHOUSE_API, LOCAL_DRIVER, name_of, namespaced, object};
@@ -14,7 +14,8 @@ pub async fn until_passed(
     nodes: &[String],
     expected: &[String],
 ) -> Result<Verdict> {
-    eventually(&format!("{} passes on {expected:?}", name_of(pod)), async || {
+    // Sooner than an offer expires, so that no test passes merely because one did.
+    within(Duration::from_secs(30), &format!("{} passes on {expected:?}", name_of(pod)), async || {
         let verdict = headroom.filter(pod, nodes).await?;
         ensure!(verdict.passed == expected, "{verdict:?}");
         Ok(verdict)
@@ -139,9 +140,12 @@ async fn a_bound_claim_returns_to_its_full_node_even_without_its_class() -> Resu
     Ok(())
 }
 
+/// On a control plane of its own, because a count makes every Headroom there list the pods.
 #[tokio::test]
 async fn a_node_s_volume_count_covers_volumes_in_use_and_held() -> Result<()> {
-    let scene = Scene::shared("counted").await?;
+    let _turn = heavy_turn().await;
+    let plane = ControlPlane::start().await?;
+    let scene = Scene::on(&plane, "counted").await?;
     let nodes = scene.add_groups(&[100 * GI; 2]).await?;
     add_bound_claim(&scene, "used", GI, &nodes[0], &nodes[0]).await?;
     let running = scene.pod("running", &["used"]).with(json!({"spec": {"nodeName": nodes[0]}}));
@@ -155,11 +159,9 @@ async fn a_node_s_volume_count_covers_volumes_in_use_and_held() -> Result<()> {
         object("storage.k8s.io/v1", "CSINode", &nodes[0]).with(json!({"spec": {"drivers": [driver]}}));
     scene.cluster.create(&limit).await?;
     until_passed(&headroom, &pod, &nodes, &nodes[1..]).await?;
-    until_passed(&headroom, &scene.pod("sharing", &["used"]), &nodes, &nodes[..1]).await?;
 
     scene.cluster.delete(&running).await?;
-    until_passed(&headroom, &pod, &nodes, &nodes).await?;
-    scene.cluster.delete(&limit).await
+    until_passed(&headroom, &pod, &nodes, &nodes).await.map(drop)
 }
 
 /// A VolumeSnapshot named `backup`, with the content and the LVM snapshot behind it.

@@ -29,6 +29,16 @@ async fn crds_prints_the_definitions_that_the_tests_run_on() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_demo_needs_no_cluster_and_tells_each_pod_s_fate() -> Result<()> {
+    let (code, output) = run(headroom_command()?.args(["demo", "--once"])).await?;
+    assert_eq!(code, Some(0), "{output}");
+    for fate in ["goes to", "stays Pending", "does not have enough space"] {
+        assert!(output.contains(fate), "no {fate:?} in: {output}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bad_setting_exits_1_and_is_named() -> Result<()> {
     let settings = [
         ("listen", json!("nowhere")),

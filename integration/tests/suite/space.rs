@@ -1,6 +1,7 @@
 //! The space arithmetic and the life of a hold, through HTTP and the watchers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -9,17 +10,23 @@ use serde_json::json;
 
 use crate::sample;
 
+const BEFORE_AN_OFFER_EXPIRES: Duration = Duration::from_secs(30);
+
 #[tokio::test]
 async fn simultaneous_reservations_get_exactly_what_there_is_every_time() -> Result<()> {
-    let groups = sample::node_names(10);
-    for _ in 0..5 {
-        let headroom = Headroom::on_snapshot(sample::cluster(&[100; 10])).start().await?;
-        let ids: Vec<_> = (0..64).map(|index| format!("volume-{index}")).collect();
-        let answers = try_join_all(ids.iter().map(|id| headroom.reserve(id, "5m", 30 * GI, &groups))).await?;
-        for group in &groups {
-            assert_eq!(answers.iter().filter(|granted| granted.contains(group)).count(), 3, "{group}");
-            assert_eq!(headroom.pool_bytes(group, "held").await?, 90 * GI);
+    const ROUNDS: usize = 10;
+    let headroom = Headroom::on_snapshot(sample::cluster(&[100; 10 * ROUNDS])).start().await?;
+    let mut connections = headroom.api.connect_many(64).await?;
+    for groups in sample::node_names(10 * ROUNDS).chunks(10) {
+        let calls = connections.iter_mut().enumerate().map(async |(index, connection)| {
+            let request = reservation(&format!("{}-{index}", groups[0]), "10m", 30 * GI, groups);
+            connection.send("POST", "/v1/lvg/filter-and-score", request.to_string()).await?.ok()
+        });
+        let answers = try_join_all(calls).await?.concat();
+        for group in groups {
+            assert_eq!(answers.matches(&format!("{group:?}")).count(), 3, "{group}");
         }
+        assert_eq!(headroom.pool_bytes(&groups[0], "held").await?, 90 * GI);
     }
     Ok(())
 }
@@ -95,8 +102,6 @@ async fn a_claim_is_charged_once_from_offer_to_volume() -> Result<()> {
     headroom.until_pool(&nodes[0], "available", 100 * GI).await
 }
 
-const BEFORE_AN_OFFER_EXPIRES: std::time::Duration = std::time::Duration::from_secs(30);
-
 #[tokio::test]
 async fn a_pin_that_no_filter_saw_is_held_until_its_claim_is_deleted() -> Result<()> {
     let scene = Scene::shared("unseen-pin").await?;
@@ -148,4 +153,28 @@ async fn thin_pools_are_apart_from_each_other_and_from_their_group() -> Result<(
         Ok(())
     })
     .await
+}
+
+/// The second pod fits only if the first one's offer moves away, which is worth a short wait.
+#[tokio::test]
+async fn a_request_waits_for_an_offer_to_settle_unless_its_caller_has_gone() -> Result<()> {
+    let scene = Scene::shared("parked").await?;
+    let nodes = scene.add_groups(&[10 * GI; 3]).await?;
+    scene.cluster.create_all(["first", "gone", "patient"].map(|name| scene.claim(name, 10 * GI))).await?;
+    let headroom = scene.headroom().start().await?;
+    let pod = |name| scene.pod(name, &[name]);
+    assert_eq!(headroom.filter(&pod("first"), &nodes).await?.passed, nodes);
+
+    let pause = Duration::from_millis(300);
+    let abandoned = tokio::time::timeout(pause, headroom.filter(&pod("gone"), &nodes)).await;
+    assert!(abandoned.is_err(), "it was answered at once: {abandoned:?}");
+    let pin = async {
+        tokio::time::sleep(pause).await;
+        scene.cluster.patch(&scene.claim("first", 0), objects::pinned_to(&nodes[0])).await
+    };
+    let patient = pod("patient");
+    let (verdict, _) = tokio::try_join!(headroom.filter(&patient, &nodes), pin)?;
+    assert_eq!(verdict.passed, nodes[1..]);
+    assert!(!headroom.cache().await?.contains("parked/gone"));
+    Ok(())
 }

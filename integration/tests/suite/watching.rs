@@ -46,14 +46,16 @@ async fn nothing_is_granted_before_every_kind_is_listed() -> Result<()> {
     let relay = Relay::start(scene.plane).await?;
     relay.hold("/lvmlogicalvolumes?");
     let headroom = scene.headroom_as(relay.kubeconfig()).spawn()?;
-    eventually("the groups are listed", async || {
-        ensure!(headroom.metric("headroom_watcher_synced", &[("kind", "lvmvolumegroups")]).await? == 1.0);
+    eventually("the volumes are asked for", async || {
+        ensure!(relay.requests().iter().any(|line| line.contains("/lvmlogicalvolumes?")));
         Ok(())
     })
     .await?;
 
+    // For longer than the pause that follows every start.
+    let fails_closed = async || ensure_fails_closed(&headroom, &scene, &nodes).await;
+    throughout(Duration::from_secs(5), "it fails closed", fails_closed).await?;
     until_unready_for(&headroom, &["lvmlogicalvolumes"]).await?;
-    ensure_fails_closed(&headroom, &scene, &nodes).await?;
     relay.mend();
     headroom.ready().await?;
     assert_eq!(headroom.pool_bytes(&nodes[0], "available").await?, 5 * GI);
@@ -176,5 +178,27 @@ async fn an_outage_stops_grants_and_the_relist_after_it_misses_no_deletion() -> 
     .await?;
     let is_list = |line: &String| line.contains("/lvmlogicalvolumes?") && !line.contains("watch=true");
     assert!(relay.requests()[requests_before..].iter().any(is_list), "the test forced no relist");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_watch_that_goes_silent_without_closing_stops_grants_too() -> Result<()> {
+    let scene = Scene::shared("silent").await?;
+    let nodes = scene.add_groups(&[100 * GI]).await?;
+    scene.cluster.create(&scene.claim("data", 10 * GI)).await?;
+    let relay = Relay::start(scene.plane).await?;
+    let headroom =
+        scene.headroom_as(relay.kubeconfig()).config(json!({"max-staleness": "5s"})).start().await?;
+
+    relay.hold("/lvmlogicalvolumes?");
+    scene.cluster.create(&objects::logical_volume(&scene.named("unheard"), &nodes[0], 20 * GI)).await?;
+    eventually("grants stop", async || ensure_fails_closed(&headroom, &scene, &nodes).await).await?;
+    relay.mend();
+    eventually("grants resume", async || {
+        ensure!(headroom.filter(&scene.pod("db", &["data"]), &nodes).await?.passed == nodes);
+        Ok(())
+    })
+    .await?;
+    assert_eq!(headroom.pool_bytes(&nodes[0], "volumes").await?, 20 * GI);
     Ok(())
 }
