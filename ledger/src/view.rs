@@ -146,7 +146,13 @@ impl Ledger {
 
     /// Every hold that counts or has just expired, in no set order, each with at most `max_pools` pool names.
     pub fn hold_views(&self, max_pools: usize) -> Vec<HoldView> {
-        let parts = self.holds.iter().flat_map(|(_, hold)| hold.parts().map(move |part| (hold, part)));
+        self.hold_views_in(0, 1, max_pools)
+    }
+
+    /// One of `slices` parts of [`Ledger::hold_views`]. A hold stays in its part while others come and go.
+    pub fn hold_views_in(&self, slice: u64, slices: u64, max_pools: usize) -> Vec<HoldView> {
+        let holds = self.holds.iter().filter(|(id, _)| id.short() % slices.max(1) == slice);
+        let parts = holds.flat_map(|(_, hold)| hold.parts().map(move |part| (hold, part)));
         let views = parts.filter_map(|(hold, part)| {
             let covered = hold.covered_for(part);
             let pool_count =

@@ -95,6 +95,11 @@ impl World {
         let others = pieces.iter().enumerate().filter(|&(other, piece)| {
             other != position && (clock < piece.in_flight_until || self.excuse(piece).is_some())
         });
+        // A volume that the first report lacks hides as much foreign space as it takes, or less.
+        let hides = |it: &Piece| self.excuse(it) == Some(Excuse::AtStart) && pieces[position].size <= it.size;
+        if pieces[position].size % GIB == 0 && pieces.iter().any(hides) {
+            return true;
+        }
         // A volume of TopoLVM's default class may be taken to be in the node's other class.
         let is_twin = self.driver == Driver::TopoLvm && self.pools[pool].position == 1;
         let is_default =

@@ -141,7 +141,7 @@ impl World {
             self.scan(node);
         }
         self.start(0);
-        let actions = self.rng.u32(4..=12);
+        let actions = if self.one_in(8) { 12 } else { self.rng.u32(2..=7) };
         self.after(PAUSE + SECOND, Step::Act(actions));
     }
 

@@ -26,6 +26,8 @@ pub(crate) struct Share {
     pub charged: i64,
     pub on_disk: i64,
     pub leaving: bool,
+    /// It is charged in several pools and lies in only one, so this one's reports may never have included it.
+    pub maybe_elsewhere: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -99,7 +101,7 @@ impl Account {
         };
         let unchanged = old.filter(|old| old.share.on_disk == share.on_disk && !starts_leaving);
         let landed_at = unchanged.map_or(now, |old| old.landed_at);
-        if self.rederived_until.is_some() {
+        if self.rederived_until.is_some() || share.maybe_elsewhere {
             self.shift_capacity(-i128::from((was_sure - sure).max(0)));
         }
         self.put(volume, Entry { share, sure, landed_at });
@@ -109,7 +111,7 @@ impl Account {
     pub fn delete(&mut self, volume: Id, now: Time) {
         let Some(old) = self.take(volume) else { return };
         // One that was long in leaving may have left the reports at any time since.
-        if self.rederived_until.is_some() || old.share.leaving {
+        if self.rederived_until.is_some() || old.share.leaving || old.share.maybe_elsewhere {
             self.shift_capacity(-i128::from(old.sure));
         }
         let parts = [old.sure, old.landed_unsure(), old.in_flight()];

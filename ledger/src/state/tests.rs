@@ -95,8 +95,12 @@ impl Cluster {
     }
 
     fn report(&mut self, free: i64) {
+        self.report_on("pool", free);
+    }
+
+    fn report_on(&mut self, pool: &str, free: i64) {
         let report = PoolReport {
-            name: "pool".into(),
+            name: pool.into(),
             reach: Reach::Nodes(vec!["node".into()]),
             tags: vec!["tag".into()],
             ready: true,
@@ -108,7 +112,7 @@ impl Cluster {
             thin_usage: None,
             lag: Duration::from_secs(20),
         };
-        self.apply("group", Fact::Report(vec![report]));
+        self.apply(pool, Fact::Report(vec![report]));
     }
 
     fn claim(&mut self, claim: Claim) {
@@ -161,7 +165,7 @@ fn growth_stays_held_when_the_persistent_volume_is_seen_to_grow_before_the_volum
 fn growth_is_held_again_when_its_pool_comes_back() {
     let mut cluster = Cluster::with_volume(10);
     cluster.claim(bound("a", 40));
-    cluster.apply("group", Fact::Report(Vec::new()));
+    cluster.apply("pool", Fact::Report(Vec::new()));
     cluster.report(90);
     assert_eq!(cluster.available(), 60);
 }
@@ -289,4 +293,19 @@ fn a_retained_volume_is_charged_what_it_has_and_not_what_its_claim_asked_for() {
     cluster.apply("a", Fact::Claim(None));
     cluster.wait(600);
     assert_eq!(cluster.available(), 90);
+}
+
+#[test]
+fn a_deleted_volume_frees_nothing_in_a_pool_that_it_may_never_have_been_in() {
+    let mut cluster = Cluster::unlisted(true);
+    cluster.report_on("twin", 50);
+    let location = Location::Tagged { node: "node".into(), tag: "tag".into() };
+    let (owner, size, phase) = (Id::of("pvc-a"), Size::Bytes(20 * GIB), Phase::Created);
+    let volume = Volume { owner, location, size, phase, actual_size: None, recent: false };
+    cluster.apply("pvc-a", Fact::Volume(Some(volume)));
+    let mut cluster = cluster.listed(50);
+    cluster.wait(600);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.volume("b", 20, Phase::Pending);
+    assert_eq!(cluster.available(), 30);
 }

@@ -222,7 +222,8 @@ impl Ledger {
             Phase::Pending | Phase::Created => false,
         };
         let charged = if stays_as_it_is { on_disk } else { wanted.max(on_disk) };
-        Share { charged, on_disk, leaving: record.phase == Phase::Leaving }
+        let maybe_elsewhere = matches!(&record.home, Home::Tagged(at) if !at.implied && at.pools.len() > 1);
+        Share { charged, on_disk, leaving: record.phase == Phase::Leaving, maybe_elsewhere }
     }
 
     /// Charges the pool's volumes anew, since percentages and rounding depend on its size and extent.
