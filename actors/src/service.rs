@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use headroom_cluster::Drivers;
 use headroom_ledger::facts::Change;
-use headroom_ledger::view::PoolView;
+use headroom_ledger::view::{HoldView, PoolView};
 use headroom_ledger::{
-    Cause, Grant, Ledger, MAX_RESERVATIONS, NodeNames, Outcome, Pod, Reason, Time, Verdicts,
+    Cause, Grant, HoldState, Ledger, MAX_RESERVATIONS, NodeNames, Outcome, Pod, Reason, Time, Verdicts,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
@@ -32,6 +32,7 @@ pub(crate) const MAX_REQUESTS: usize = 1024;
 
 /// Pools read in one message, so that a listing never keeps a request waiting for long.
 const POOLS_PER_SLICE: usize = 500;
+const HOLDS_PER_SLICE: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
@@ -256,6 +257,18 @@ impl Service {
             }
             start = end;
         }
+    }
+
+    /// Every hold that counts or has just expired, in no set order, each with at most `max_pools` pool names.
+    pub async fn holds(&self, max_pools: usize) -> Result<Vec<HoldView>, Denial> {
+        let counts = self.inspect(|ledger, _| HoldState::ALL.map(|state| ledger.hold_count(state))).await?;
+        let slices = (counts.iter().sum::<usize>() / HOLDS_PER_SLICE + 1) as u64;
+        let mut holds = Vec::new();
+        for slice in 0..slices {
+            holds
+                .extend(self.inspect(move |ledger, _| ledger.hold_views_in(slice, slices, max_pools)).await?);
+        }
+        Ok(holds)
     }
 
     /// The latest filter decisions, newest first.

@@ -52,7 +52,7 @@ function show(status) {
   holds.show(status.holds);
   decisions.show(status.decisions);
   if (focusedPod && document.activeElement === document.body) refocus(focusedPod);
-  showNotices(status.notices, status.isSnapshot ? "Live, on a snapshot" : "Live");
+  showNotices(status.notices, status.isSnapshot ? "Snapshot" : "Live");
   document.body.classList.remove("outdated");
   shownAt = new Date();
 }

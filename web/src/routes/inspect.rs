@@ -28,7 +28,7 @@ fn one_line(text: &str) -> String {
 
 pub(super) async fn cache(call: &Call<'_>) -> Result<Answer, Denial> {
     let held = held_by_pool(call).await?;
-    let mut holds = call.service().inspect(|ledger, _| ledger.hold_views(POOLS_PER_LINE)).await?;
+    let mut holds = call.service().holds(POOLS_PER_LINE).await?;
     holds.sort_by(|a, b| a.id.cmp(&b.id));
     let (clock, zone) = (call.service().clock(), TimeZone::system());
 
@@ -55,7 +55,7 @@ pub(super) async fn cache(call: &Call<'_>) -> Result<Answer, Denial> {
 
 pub(super) async fn stat(call: &Call<'_>) -> Result<Answer, Denial> {
     let held = held_by_pool(call).await?;
-    let holds = call.service().inspect(|ledger, _| ledger.hold_views(0)).await?;
+    let holds = call.service().holds(0).await?;
     let expired = holds.iter().filter(|hold| hold.expired).count();
     let [filter, prioritize, score] = Route::COUNTED.map(|route| call.shared().telemetry.begun(route));
     let mut lines = vec![

@@ -24,7 +24,7 @@ pub(super) struct Reading {
 impl Reading {
     async fn take(service: &Service) -> Result<Self, Denial> {
         let mut pools = service.pools().await?;
-        let mut holds = service.inspect(|ledger, _| ledger.hold_views(NAMES_SHOWN)).await?;
+        let mut holds = service.holds(NAMES_SHOWN).await?;
         let decisions = service.decisions().await?;
         pools.sort_by_cached_key(|pool| natural(&pool.name));
         holds.retain(|hold| !hold.expired);
