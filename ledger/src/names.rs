@@ -1,6 +1,9 @@
-//! The node names of one request.
+//! Node names, packed: those of one request, and an index of those in the cluster.
 
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
+
+use hashbrown::HashTable;
 
 /// Names as ranges of one text, so that a request costs two allocations however many nodes it offers.
 #[derive(Debug, Clone, Default)]
@@ -55,5 +58,50 @@ impl<S: AsRef<str>> FromIterator<S> for NodeNames {
         let mut list = Self::default();
         names.into_iter().for_each(|name| list.push(name.as_ref()));
         list
+    }
+}
+
+/// Finds a name's number. The names lie side by side, because with each in an allocation of its own, cache
+/// misses in the comparison were the largest cost of a request.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct NameIndex {
+    bytes: Vec<u8>,
+    entries: HashTable<Entry>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Entry {
+    start: u32,
+    end: u32,
+    number: u32,
+}
+
+impl Entry {
+    #[inline]
+    fn name(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start as usize..self.end as usize]
+    }
+}
+
+#[inline]
+fn hash(name: &[u8]) -> u64 {
+    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+    hasher.write(name);
+    hasher.finish()
+}
+
+impl NameIndex {
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<u32> {
+        let name = name.as_bytes();
+        self.entries.find(hash(name), |entry| entry.name(&self.bytes) == name).map(|entry| entry.number)
+    }
+
+    /// The name must not be in the index yet.
+    pub fn insert(&mut self, name: &str, number: u32) {
+        let start = self.bytes.len() as u32;
+        self.bytes.extend_from_slice(name.as_bytes());
+        let entry = Entry { start, end: self.bytes.len() as u32, number };
+        self.entries.insert_unique(hash(name.as_bytes()), entry, |entry| hash(entry.name(&self.bytes)));
     }
 }

@@ -101,7 +101,7 @@ impl<'a> Judge<'a> {
             .sum()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, index: usize, pool: PoolId) -> Option<Cause> {
         let (demand, balance) = (&self.demands[index], self.ledger.pools.balance(pool));
         let (size, covered) = (balance.round(demand.size), demand.covered.contains(&pool));

@@ -169,7 +169,12 @@ impl Hold {
         for (position, part) in live.clone().enumerate() {
             let covered = self.covered_for(part);
             if position == 0 && covered.is_empty() {
-                part.shares.iter().for_each(|(pool, size)| each(part, pool, size));
+                // The usual case, as plain loops: an offer can span thousands of pools.
+                for (size, pools) in &part.shares.0 {
+                    for pool in pools.iter() {
+                        each(part, PoolId::at(pool), *size);
+                    }
+                }
                 continue;
             }
             for (pool, size) in part.shares.iter() {
@@ -262,16 +267,19 @@ impl Ledger {
 
     fn count(&mut self, id: Id, hold: &Hold, adding: bool) {
         let (sign, pools) = (if adding { 1 } else { -1 }, &mut self.pools);
+        let mut firm = Vec::new();
         hold.charges(|part, pool, size| {
             let balance = &mut pools.balances[pool.index()];
             if part.state == HoldState::Offered {
                 balance.offered += i128::from(sign * size);
             } else {
                 balance.firm += i128::from(sign * size);
-                let promised = part.shares.size_in(pool).filter(|_| adding);
-                pools.edit_account(pool, |account| account.promise(id, promised));
+                firm.push((pool, part.shares.size_in(pool).filter(|_| adding)));
             }
         });
+        for (pool, promised) in firm {
+            pools.edit_account(pool, |account| account.promise(id, promised));
+        }
         let step = |count: &mut usize| *count = count.wrapping_add_signed(sign as isize);
         for part in hold.parts().filter(|part| !part.expired) {
             step(&mut self.holds.counts[part.state as usize]);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Ledger, PoolId};
 use crate::facts::{Node, Reach};
 use crate::labels::{Labels, Selector};
+use crate::names::NameIndex;
 use crate::{Id, Map};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,29 +44,29 @@ impl NodeRecord {
 #[derive(Debug, Clone)]
 pub(crate) struct Nodes {
     records: Vec<NodeRecord>,
-    by_name: Map<Arc<str>, NodeId>,
+    by_name: NameIndex,
     /// The nodes that have a Node object.
     present: Map<Id, NodeId>,
 }
 
 impl Default for Nodes {
     fn default() -> Self {
-        Self { records: vec![NodeRecord::default()], by_name: Map::default(), present: Map::default() }
+        Self { records: vec![NodeRecord::default()], by_name: NameIndex::default(), present: Map::default() }
     }
 }
 
 impl Nodes {
     #[inline]
     pub fn find(&self, name: &str) -> NodeId {
-        self.by_name.get(name).copied().unwrap_or(NodeId::UNKNOWN)
+        self.by_name.get(name).map_or(NodeId::UNKNOWN, NodeId)
     }
 
     pub fn intern(&mut self, name: &str) -> NodeId {
-        if let Some(&id) = self.by_name.get(name) {
-            return id;
+        if let Some(number) = self.by_name.get(name) {
+            return NodeId(number);
         }
         let (id, name) = (NodeId::at(self.records.len()), Arc::<str>::from(name));
-        self.by_name.insert(name.clone(), id);
+        self.by_name.insert(&name, id.0);
         self.records.push(NodeRecord { name, ..NodeRecord::default() });
         id
     }
