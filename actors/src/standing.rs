@@ -116,9 +116,17 @@ impl Standing {
         !self.pending().any(|(kind, problem)| kind.stage < stage && problem.is_none())
     }
 
-    /// The watch that has been broken for longest, if any is.
+    fn required(&self) -> impl Iterator<Item = &Watch> {
+        self.watches.iter().filter(|watch| watch.kind.necessity == Necessity::Required)
+    }
+
+    pub(crate) fn has_required_kinds(&self) -> bool {
+        self.required().all(|watch| matches!(watch.state, WatchState::Live { .. }))
+    }
+
+    /// The required watch that has been broken for longest, if any is. An optional one keeps its last view.
     pub fn stalest(&self, now: Time) -> Option<(&Watch, Duration)> {
-        let ages = self.watches.iter().map(|watch| (watch, watch.stale_for(now)));
+        let ages = self.required().map(|watch| (watch, watch.stale_for(now)));
         ages.filter(|(_, age)| !age.is_zero()).max_by_key(|(_, age)| *age)
     }
 

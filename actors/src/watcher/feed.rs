@@ -37,7 +37,7 @@ const LAST_RETRY: Duration = Duration::from_secs(3);
 const LOOK_FOR_ABSENT_KIND: Duration = Duration::from_secs(10);
 
 /// An API server that has just started denies for a moment what it will soon serve.
-const DENIALS_BEFORE_OFF: u32 = 5;
+const TRIES_BEFORE_OFF: u64 = 5;
 
 pub(super) struct Feed {
     pub shared: Shared,
@@ -70,7 +70,8 @@ impl Feed {
         if turn.await.is_err() {
             return;
         }
-        let (mut failures, mut denials) = (0_u32, 0);
+        // `failures_alone` are those while the rest of the API server works, as behind a broken webhook.
+        let (mut failures, mut denials, mut failures_alone) = (0_u32, 0_u64, 0_u64);
         loop {
             let begun = Instant::now();
             let Err(broken) = self.list_and_watch().await;
@@ -79,9 +80,17 @@ impl Feed {
             }
             let denied = matches!(broken.failure, Failure::NotFound | Failure::Forbidden);
             denials = if denied { denials + 1 } else { 0 };
-            let is_off = self.report(broken, denials).await;
+            failures_alone =
+                if self.shared.standing.borrow().has_required_kinds() { failures_alone + 1 } else { 0 };
+            let gives_up = self.kind.necessity != Necessity::Required
+                && match self.state() {
+                    WatchState::Off { .. } => true,
+                    WatchState::Pending { .. } => denied || failures_alone >= TRIES_BEFORE_OFF,
+                    WatchState::Live { .. } | WatchState::Broken { .. } => denials >= TRIES_BEFORE_OFF,
+                };
+            self.report(broken, gives_up).await;
             let retry = FIRST_RETRY.saturating_mul(1 << failures.min(8)).min(LAST_RETRY);
-            sleep(if is_off { LOOK_FOR_ABSENT_KIND } else { retry.mul_f64(0.75 + fastrand::f64() / 4.0) })
+            sleep(if gives_up { LOOK_FOR_ABSENT_KIND } else { retry.mul_f64(0.75 + fastrand::f64() / 4.0) })
                 .await;
             failures = failures.saturating_add(1);
         }
@@ -95,8 +104,8 @@ impl Feed {
         self.shared.mailbox.send(Update::Watch(self.position, state)).await;
     }
 
-    /// Logs and publishes a break. Returns whether the kind's feature is now off.
-    async fn report(&self, Break { verb, failure, silent_since }: Break, denials: u32) -> bool {
+    /// Logs and publishes a break. `is_off` turns an optional kind's feature off.
+    async fn report(&self, Break { verb, failure, silent_since }: Break, is_off: bool) {
         let (resource, name) = (self.kind.resource(), self.kind.name);
         let problem: Arc<str> = match failure {
             Failure::Forbidden => format!("{name} is forbidden: grant `{verb}` on {resource}"),
@@ -106,16 +115,11 @@ impl Feed {
             failure => format!("cannot {verb} {resource}: {failure}"),
         }
         .into();
-        let (old, optional) = (self.state(), self.kind.necessity != Necessity::Required);
+        let old = self.state();
         let new = match &old {
-            WatchState::Off { .. } if denials == 0 => return true,
-            WatchState::Pending { .. } | WatchState::Off { .. } if optional && denials > 0 => {
-                WatchState::Off { why: problem.clone() }
-            }
-            _ if optional && denials >= DENIALS_BEFORE_OFF => WatchState::Off { why: problem.clone() },
-            WatchState::Pending { .. } | WatchState::Off { .. } => {
-                WatchState::Pending { problem: Some(problem.clone()) }
-            }
+            WatchState::Off { .. } => old.clone(),
+            _ if is_off => WatchState::Off { why: problem.clone() },
+            WatchState::Pending { .. } => WatchState::Pending { problem: Some(problem.clone()) },
             WatchState::Live { .. } => WatchState::Broken {
                 since: silent_since.unwrap_or(self.shared.clock.now()),
                 problem: problem.clone(),
@@ -124,7 +128,6 @@ impl Feed {
                 WatchState::Broken { since: *since, problem: problem.clone() }
             }
         };
-        let is_off = matches!(new, WatchState::Off { .. });
         if is_off && let Ok(removals) = self.tell(Unlisted::All).await {
             self.forward(removals).await;
         }
@@ -138,7 +141,6 @@ impl Feed {
             }
             self.set_state(new).await;
         }
-        is_off
     }
 
     async fn list_and_watch(&self) -> Result<std::convert::Infallible, Break> {
