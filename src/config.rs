@@ -70,16 +70,19 @@ impl Default for Config {
 impl Config {
     /// Reads the file, if there is one, and then the environment.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let mut config = Self::default();
-        if let Some(path) = path {
-            let mut bytes = Vec::new();
-            let read =
-                std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-            read.map_err(anyhow::Error::from)
-                .and_then(|_| config.read(&bytes))
-                .with_context(|| format!("config file {}", path.display()))?;
-        }
+        let mut config = path.map(Self::from_file).transpose()?.unwrap_or_default();
         config.read_environment(|name| std::env::var(name).ok())?;
+        Ok(config)
+    }
+
+    /// Reads the file alone, for a command that runs outside the service's environment.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let (mut config, mut bytes) = (Self::default(), Vec::new());
+        let read =
+            std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(anyhow::Error::from)
+            .and_then(|_| config.read(&bytes))
+            .with_context(|| format!("config file {}", path.display()))?;
         Ok(config)
     }
 

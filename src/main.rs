@@ -7,6 +7,7 @@ mod config;
 mod connect;
 mod crds;
 mod demo;
+mod inspect;
 mod logging;
 mod remote;
 mod scheduler_config;
@@ -16,7 +17,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Places Kubernetes pods by the free space of node-local storage.
 #[derive(Parser)]
@@ -32,6 +33,8 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Demo(demo::Args),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     Watch(watch::Args),
     Agent(agent::Args),
     Certs(certs::Args),
@@ -42,8 +45,9 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<()> {
-        match self {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        let done = match self {
+            Self::Inspect(command) => return Ok(command.run().await),
             Self::Serve(args) => serve::run(args).await,
             Self::Demo(args) => demo::run(args).await,
             Self::Watch(args) => watch::run(args).await,
@@ -52,8 +56,19 @@ impl Command {
             Self::SchedulerConfig(args) => scheduler_config::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::Crds(args) => crds::run(args),
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// As a kubectl plugin, the bare command lists the others instead of starting to serve.
+fn parse() -> Cli {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let mut command = Cli::command();
+    if program.file_stem().is_some_and(|name| name == "kubectl-headroom") {
+        command = command.bin_name("kubectl headroom").subcommand_required(true).arg_required_else_help(true);
+    }
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn main() -> ExitCode {
@@ -63,10 +78,10 @@ fn main() -> ExitCode {
         report_panic(panic);
         std::process::abort();
     }));
-    let cli = Cli::parse();
+    let cli = parse();
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
     match actix::System::new().block_on(command.run()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) if terminal::reader_left(&error) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::report(&error);

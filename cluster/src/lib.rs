@@ -5,6 +5,7 @@
 
 mod builtin;
 mod drivers;
+pub mod inquiry;
 mod kind;
 pub mod lenient;
 mod metadata;

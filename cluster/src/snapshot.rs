@@ -20,6 +20,8 @@ const MAX_LIST_DEPTH: usize = 4;
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
     pub objects: Vec<Object>,
+    /// The API version and name of each kind that is known to exist, whether or not it has objects.
+    pub listed: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone)]
@@ -31,9 +33,13 @@ pub struct Object {
 
 impl Object {
     pub fn is(&self, kind: &Kind) -> bool {
-        let group = self.api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        self.kind == kind.name && (group == kind.group || self.api_version.is_empty())
+        names(&self.api_version, &self.kind, kind)
     }
+}
+
+fn names(api_version: &str, name: &str, kind: &Kind) -> bool {
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    name == kind.name && (group == kind.group || api_version.is_empty())
 }
 
 /// An object that was left out.
@@ -68,7 +74,7 @@ impl Snapshot {
         let bytes = read().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Self::parse(&bytes).map_err(|why| {
             format!(
-                "{} does not hold Kubernetes objects ({why}); give the output of `kubectl get ... -o yaml`",
+                "{} does not hold Kubernetes objects ({why}); give the output of `headroom snapshot` or `kubectl get ... -o yaml`",
                 path.display()
             )
         })
@@ -103,6 +109,9 @@ impl Snapshot {
             Some(_) if depth == MAX_LIST_DEPTH => return Err("lists are nested too deeply".into()),
             Some(items) => {
                 drop(json);
+                if let Some(kind) = document.kind.strip_suffix("List").filter(|_| items.is_empty()) {
+                    self.listed.push((document.api_version.clone(), kind.into()));
+                }
                 for (index, item) in items.into_iter().enumerate() {
                     self.add(item, &document, depth + 1)
                         .map_err(|why| format!("item {}: {why}", index + 1))?;
@@ -116,13 +125,19 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Whether the kind existed where the objects were taken.
+    pub fn has(&self, kind: &Kind) -> bool {
+        self.listed.iter().any(|(api_version, name)| names(api_version, name, kind))
+            || self.objects.iter().any(|object| object.is(kind))
+    }
+
     /// Passes on the facts, in the order in which watchers would list them. Returns what was left out.
     pub fn translate(&self, drivers: &Drivers, mut each: impl FnMut(Change)) -> Vec<Unreadable> {
         let (mut kinds, mut unreadable) = (drivers.kinds(), Vec::new());
         kinds.sort_by_key(|kind| kind.stage);
         for kind in kinds {
-            let mut objects = self.objects.iter().filter(|object| object.is(kind)).peekable();
-            kind.baseline(objects.peek().is_some()).into_iter().for_each(&mut each);
+            let objects = self.objects.iter().filter(|object| object.is(kind));
+            kind.baseline(self.has(kind)).into_iter().for_each(&mut each);
             for json in objects.map(|object| object.json.get()) {
                 let identity = Identity::of(json);
                 match identity

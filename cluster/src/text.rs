@@ -23,25 +23,26 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     }
 }
 
-fn yaml_options() -> serde_saphyr::Options {
+fn yaml_options(text: &str) -> serde_saphyr::Options {
     // The size is bounded by the caller; the limits on nesting and on aliases stay.
     let budget = serde_saphyr::budget! {
         max_events: usize::MAX,
         max_nodes: usize::MAX,
         max_documents: usize::MAX,
-        max_total_scalar_bytes: usize::MAX,
+        // Aliases repeat text, and must not turn a small file into gigabytes.
+        max_total_scalar_bytes: text.len().saturating_mul(2).saturating_add(16 << 20),
     };
     serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false }
 }
 
 /// Parses one YAML document. The error is one line.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(text, yaml_options()).map_err(first_line)
+    serde_saphyr::from_str_with_options(text, yaml_options(text)).map_err(first_line)
 }
 
 /// Parses each YAML document that is not empty.
 pub fn from_yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple_with_options(text, yaml_options()).map_err(first_line)
+    serde_saphyr::from_multiple_with_options(text, yaml_options(text)).map_err(first_line)
 }
 
 fn first_line(error: serde_saphyr::Error) -> String {

@@ -184,6 +184,8 @@ pub struct Class {
     pub allowed_topologies: Option<Arc<Selector>>,
     pub strategy: Option<Strategy>,
     pub sizing: Sizing,
+    /// For a default class, when it was made, in seconds. The newest of several is the one that counts.
+    pub default_since: Option<i64>,
 }
 
 /// How the driver picks a pool on a node.

@@ -56,6 +56,8 @@ pub struct ClassView {
     /// `None` if no node has a ready pool with a budget for it.
     pub largest_claim: Option<i64>,
     pub node: Option<Arc<str>>,
+    /// False if its claims pass without a check of space.
+    pub metered: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<Arc<str>>,
 }
@@ -87,7 +89,7 @@ pub struct NodeVerdict {
     pub needs: Vec<Need>,
 }
 
-/// What a pod needs of one pool. The pool's figures leave out the pod's own holds.
+/// What a pod needs of one pool. The pool names only the node judged, and leaves out the pod's own holds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Need {
@@ -123,13 +125,21 @@ impl Ledger {
         self.pool_views(position..position + 1).pop()
     }
 
-    pub(crate) fn pool_view(&self, id: PoolId) -> PoolView {
+    fn pool_view(&self, id: PoolId) -> PoolView {
+        self.pool_view_on(
+            id,
+            self.pools[id].nodes.iter().map(|&node| self.nodes[node].name.clone()).collect(),
+        )
+    }
+
+    /// A pool may reach thousands of nodes, which a verdict on each of them must not repeat.
+    pub(crate) fn pool_view_on(&self, id: PoolId, nodes: Vec<Arc<str>>) -> PoolView {
         let (pool, balance) = (&self.pools[id], self.pools.balance(id));
         let report = pool.report.as_deref();
         let usage = report.and_then(|report| report.thin_usage).filter(|&(_, size)| size > 0);
         PoolView {
             name: pool.name.clone(),
-            nodes: pool.nodes.iter().map(|&node| self.nodes[node].name.clone()).collect(),
+            nodes,
             ready: pool.is_ready(),
             problem: report.and_then(|report| report.fault.clone()),
             total: balance.total,

@@ -73,6 +73,7 @@ fn cluster(nodes: usize) -> Ledger {
     let mut ledger = Ledger::new(Settings { drivers: vec![driver], ..Settings::default() });
     let listed = |index| Listed { group: pool_name(index), pool: pool_name(index) };
     let class = Class {
+        default_since: None,
         name: "bench".into(),
         provider: PROVIDER,
         placement: Placement::FirstReady((0..nodes).map(listed).collect()),

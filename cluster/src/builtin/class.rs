@@ -11,6 +11,8 @@ use crate::metadata::{Metadata, TextMap};
 use crate::selector::{TopologyTerm, allowed_topologies};
 
 const STRATEGY: &str = "headroom.dev/strategy";
+const IS_DEFAULT: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 
 pub static STORAGE_CLASSES: Kind =
     Kind::new(STORAGE, ("StorageClass", "storageclasses"), translate, |it| vec![(it.id, Fact::Class(None))]);
@@ -42,6 +44,9 @@ fn translate(context: &Context<'_>, json: &str) -> Result<Facts, String> {
     // The class stays known, so that its claims are refused with the reason and not passed unchecked.
     let (placement, sizing) =
         placement.unwrap_or_else(|why| (Placement::Invalid(why.into()), Sizing::default()));
+    let is_default = IS_DEFAULT.iter().any(|key| object.metadata.annotation(key) == Some("true"));
+    // A class that is only a manifest would be the newest.
+    let made = || object.metadata.created.parse().map_or(i64::MAX, jiff::Timestamp::as_second);
     let class = Class {
         name: Arc::from(&*object.metadata.name),
         provider: context.drivers.provider(&object.provisioner),
@@ -49,6 +54,7 @@ fn translate(context: &Context<'_>, json: &str) -> Result<Facts, String> {
         allowed_topologies: allowed_topologies(&object.topologies).map(Arc::new),
         strategy: strategy.unwrap_or_default(),
         sizing,
+        default_since: is_default.then(made),
     };
     Ok(vec![(context.id, Fact::Class(Some(Box::new(class))))])
 }

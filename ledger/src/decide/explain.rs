@@ -1,12 +1,13 @@
 //! Questions that must change nothing: they are put to a copy of the ledger, with the code that filters.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::demand::Demand;
 use super::fit::Judge;
 use super::{Access, Lookup, Outcome, Pod};
 use crate::bytes::clamp;
-use crate::facts::{Change, Claim, Fact, Placement, Provider, Source};
+use crate::facts::{Change, Claim, Class, Fact, Placement, Provider, Source};
 use crate::state::{NodeId, Slot};
 use crate::view::{ClaimView, ClassView, Explanation, Need, NodeVerdict};
 use crate::{Cause, Id, Ledger, NodeNames, Reason, Time};
@@ -53,9 +54,38 @@ impl Sketch {
         self.0.claims.get(Id::of(name)).is_some()
     }
 
-    /// Adds a claim or a class that does not exist yet, or replaces one that does.
+    /// The claim `namespace/name`, as it exists or has been supposed.
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        self.0.claims.get(Id::of(name)).map(|record| &record.claim)
+    }
+
+    pub fn class(&self, name: &str) -> Option<&Class> {
+        self.0.classes.get(Id::of(name)).map(|class| &**class)
+    }
+
+    /// The class that Kubernetes gives a claim that names none.
+    pub fn default_class(&self) -> Option<Arc<str>> {
+        let defaults = self.0.classes.iter().filter_map(|it| Some((Reverse(it.default_since?), &it.name)));
+        defaults.min().map(|(_, name)| name.clone())
+    }
+
+    /// The pod's managed claims, or why it can go to no node at all.
+    pub fn managed_claims(&mut self, pod: &Pod) -> Result<Vec<ClaimView>, Reason> {
+        let demands =
+            without_lookups(pod, |pod| self.0.demands(pod, true).map_or_else(|it| it, Outcome::Decided))?;
+        Ok(demands.iter().flatten().map(|demand| claim_view(&self.0, demand)).collect())
+    }
+
+    /// Whether some node passes.
+    pub fn fits(&mut self, pod: &Pod, names: &NodeNames) -> bool {
+        let (now, dry_run) = (self.0.now, Access { may_hold: false, ..Access::NOW });
+        without_lookups(pod, |pod| self.0.filter(pod, names, dry_run, now))
+            .is_ok_and(|verdicts| verdicts.map_or(names.len(), |it| it.passed()) > 0)
+    }
+
+    /// Adds or replaces a claim or a class, or takes a node away.
     pub fn suppose(&mut self, change: Change) {
-        if matches!(change.fact, Fact::Claim(_) | Fact::Class(_)) {
+        if matches!(change.fact, Fact::Claim(_) | Fact::Class(_) | Fact::Node(None)) {
             self.0.apply(Change { version: u64::MAX, ..change }, self.0.now);
         }
     }
@@ -80,8 +110,10 @@ impl Sketch {
                 miss.map(|miss| ledger.describe(&demands[miss.demand], miss.cause, node)).or(failure.clone());
             let mut needs: Vec<Need> = Vec::new();
             for take in judge.takes.iter().filter(|take| !take.covered) {
-                let (pool, claim) =
-                    (ledger.pool_view(take.pool), demands[take.demand].short_name().to_owned());
+                let (pool, claim) = (
+                    ledger.pool_view_on(take.pool, vec![name.into()]),
+                    demands[take.demand].short_name().to_owned(),
+                );
                 if let Some(need) = needs.iter_mut().find(|need| need.pool.name == pool.name) {
                     need.claims.push(claim);
                     continue;
@@ -136,7 +168,7 @@ impl Sketch {
         let mut classes: Vec<_> =
             ledger.classes.iter().filter(|it| it.provider != Provider::Other).cloned().collect();
         classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let view = |class: Arc<crate::facts::Class>| {
+        let view = |class: Arc<Class>| {
             let layout = ledger.classes.layout(Id::of(&class.name), &ledger.nodes, &ledger.pools);
             let allowed = |node: &NodeId| {
                 let (node, topologies) = (&ledger.nodes[*node], class.allowed_topologies.as_ref());
@@ -147,9 +179,17 @@ impl Sketch {
                 .ids()
                 .filter(allowed)
                 .filter_map(|node| Some((ledger.largest_in(&layout[node.index()])?, node)));
-            let best = sizes.max_by_key(|&(size, node)| (size, std::cmp::Reverse(&ledger.nodes[node].name)));
+            let best = sizes.max_by_key(|&(size, node)| (size, Reverse(&ledger.nodes[node].name)));
+            let metered = match class.placement {
+                Placement::Anywhere | Placement::Unmetered(_) => false,
+                Placement::Published { .. } => ledger.classes.publishes(class.provider),
+                Placement::Replicated => ledger.replication != Some(false),
+                _ => true,
+            };
+            let best = best.filter(|_| metered);
             ClassView {
                 name: class.name.clone(),
+                metered,
                 largest_claim: best.map(|(size, _)| class.sizing.largest_request(size)),
                 node: best.map(|(_, node)| ledger.nodes[node].name.clone()),
                 problem: if let Placement::Invalid(why) = &class.placement {

@@ -48,6 +48,7 @@ impl Cluster {
         let mut cluster = Self { ledger, now: Time(0), version: 0, published };
         let tag = Arc::from("tag");
         let class = Class {
+            default_since: None,
             name: "class".into(),
             provider: MANAGED,
             placement: if published {
@@ -308,4 +309,15 @@ fn a_deleted_volume_frees_nothing_in_a_pool_that_it_may_never_have_been_in() {
     cluster.apply("pvc-a", Fact::Volume(None));
     cluster.volume("b", 20, Phase::Pending);
     assert_eq!(cluster.available(), 30);
+}
+
+#[test]
+fn a_volume_that_its_report_only_just_overtook_is_charged_once() {
+    for (delay, available) in [(1, 70), (2, 40)] {
+        let mut cluster = Cluster::unlisted(false).listed(100);
+        cluster.report(70);
+        cluster.wait(delay);
+        cluster.volume("a", 30, Phase::Created);
+        assert_eq!(cluster.available(), available);
+    }
 }

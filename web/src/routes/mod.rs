@@ -1,5 +1,6 @@
 //! The API port's routes, and what every request goes through.
 
+mod inquiry;
 mod inspect;
 pub(crate) mod page;
 mod reservations;
@@ -34,6 +35,9 @@ pub(crate) enum Route {
     Cache,
     Stat,
     Pools,
+    Classes,
+    Explain,
+    Plan,
     Page,
     PageStatus,
     Unknown,
@@ -57,6 +61,9 @@ impl Route {
         ("/cache", Self::Cache),
         ("/stat", Self::Stat),
         ("/v1/pools", Self::Pools),
+        ("/v1/classes", Self::Classes),
+        ("/v1/explain", Self::Explain),
+        ("/v1/plan", Self::Plan),
         ("/", Self::Page),
         ("/page/status", Self::PageStatus),
     ];
@@ -151,6 +158,9 @@ impl Call<'_> {
             Route::Cache => self.leaders_view(inspect::cache).await,
             Route::Stat => self.leaders_view(inspect::stat).await,
             Route::Pools => self.leaders_view(inspect::pools).await,
+            Route::Classes => self.leaders_view(inquiry::classes).await,
+            Route::Explain => self.leaders_view(inquiry::explain).await,
+            Route::Plan => self.leaders_view(inquiry::plan).await,
             Route::Page => Ok(page::file(self.request.path())),
             Route::PageStatus => self.leaders_view(page::status).await,
             Route::Unknown => Err(Answer::error(StatusCode::NOT_FOUND, "not found")),

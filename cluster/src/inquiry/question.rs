@@ -1,0 +1,136 @@
+//! The pods that are asked about, and the claims and classes that are supposed for them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use headroom_ledger::facts::{Change, Claim, Class, Fact, Provider, Source};
+use headroom_ledger::view::ClaimView;
+use headroom_ledger::{Id, Pod, Sketch};
+
+use super::Size;
+
+#[derive(Debug, Default)]
+pub struct Question {
+    pub(super) classes: Vec<Box<Class>>,
+    pub(super) claims: Vec<NewClaim>,
+    pub(super) workloads: Vec<Workload>,
+    pub(super) notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct NewClaim {
+    pub claim: Claim,
+    /// It names no class, not even the empty one.
+    pub wants_default: bool,
+    /// Written out, rather than made from a template.
+    pub in_manifests: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Workload {
+    pub kind: String,
+    /// `namespace/name`.
+    pub name: String,
+    pub pods: Vec<Pod>,
+}
+
+impl Question {
+    /// Asks about a pod that exists, with the claims that exist.
+    pub fn about_pod(pod: Pod) -> Self {
+        let workload = Workload { kind: "Pod".into(), name: pod.name.to_string(), pods: vec![pod] };
+        Self { workloads: vec![workload], ..Self::default() }
+    }
+
+    /// What a sketch must include to answer it.
+    pub fn sources(&self) -> Vec<Source> {
+        let mounted =
+            self.workloads.iter().flat_map(|it| &it.pods).flat_map(|pod| &pod.claims).map(|it| &it.name);
+        let names: HashSet<_> = mounted.chain(self.claims.iter().map(|new| &new.claim.name)).collect();
+        let origins = self.claims.iter().filter_map(|new| new.claim.source.as_deref().copied());
+        names.into_iter().map(|name| Source::Claim(Id::of(name))).chain(origins).collect()
+    }
+
+    /// Adds the new classes and claims to the sketch. Returns what the reader should know about that.
+    pub(super) fn suppose_in(&self, sketch: &mut Sketch) -> Result<Vec<String>, String> {
+        let suppose = |sketch: &mut Sketch, name: &str, fact| {
+            sketch.suppose(Change { id: Id::of(name), version: 0, fact })
+        };
+        for class in &self.classes {
+            suppose(sketch, &class.name, Fact::Class(Some(class.clone())));
+        }
+        let (mut notes, default) = (self.notes.clone(), sketch.default_class());
+        let mut resized = Vec::new();
+        for NewClaim { claim, wants_default, in_manifests } in &self.claims {
+            if let Some(existing) = sketch.claim(&claim.name) {
+                // A StatefulSet's claims often differ from its template, and Kubernetes leaves them so.
+                if *in_manifests && existing.request != claim.request {
+                    resized.push(format!("{} ({})", claim.name, Size::Up(existing.request)));
+                }
+                continue;
+            }
+            let class = if *wants_default { default.clone() } else { claim.class.clone() };
+            // The filter would pass such a claim, and the pod would then wait for ever.
+            match &class {
+                None if *wants_default => {
+                    return Err(format!(
+                        "claim {} names no StorageClass, and none is the default; set its storageClassName",
+                        claim.name
+                    ));
+                }
+                Some(class) if claim.bound_to.is_none() && sketch.class(class).is_none() => {
+                    return Err(format!(
+                        "StorageClass {class} of claim {} does not exist; correct the name, or add the class to the manifests",
+                        claim.name
+                    ));
+                }
+                _ => suppose(sketch, &claim.name, Fact::Claim(Some(Claim { class, ..claim.clone() }))),
+            }
+        }
+        if !resized.is_empty() {
+            notes.push(format!("Claims that exist count at their present size: {}.", some_of(&resized)));
+        }
+        Ok(notes)
+    }
+}
+
+/// The claims that were not judged, by the reason.
+#[derive(Default)]
+pub(super) struct Unjudged(BTreeMap<String, Vec<String>>);
+
+impl Unjudged {
+    pub fn add(&mut self, sketch: &Sketch, pod: &Pod, managed: &[ClaimView]) {
+        for claim in pod.claims.iter().filter_map(|claim| sketch.claim(&claim.name)) {
+            let name = short_name(&claim.name);
+            if managed.iter().any(|managed| managed.name == name) {
+                continue;
+            }
+            let why = match claim.class.as_deref().map(|name| (name, sketch.class(name))) {
+                None => "no StorageClass is named".to_owned(),
+                Some((name, None)) => format!("StorageClass {name} does not exist"),
+                Some((name, Some(class))) if class.provider == Provider::Other => {
+                    format!("the driver of StorageClass {name} is not one that Headroom manages")
+                }
+                Some((name, _)) => format!("Headroom leaves these claims of StorageClass {name} to others"),
+            };
+            let claims = self.0.entry(why).or_default();
+            if claims.last().is_none_or(|last| last != name) {
+                claims.push(name.into());
+            }
+        }
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(why, claims)| format!("Claims not judged: {} ({why}).", some_of(claims)))
+    }
+}
+
+pub(super) fn short_name(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, short)| short)
+}
+
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 3;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

@@ -1,0 +1,108 @@
+//! What would make a refused pod fit.
+
+use headroom_ledger::facts::{Change, Claim, Fact};
+use headroom_ledger::{Bytes, Cause, Id, NodeNames, Pod, Sketch};
+
+use super::question::short_name;
+use super::{Group, NodeReport, Size};
+
+const MI: i64 = 1 << 20;
+const GI: i64 = 1 << 30;
+
+/// Each costs a search, and a longer list would help nobody.
+const CLAIMS_TO_SHRINK: usize = 3;
+
+pub(super) fn remedies(
+    sketch: &mut Sketch,
+    pod: &Pod,
+    nodes: &NodeNames,
+    groups: &[Group],
+    nearest: Option<&NodeReport>,
+) -> Vec<String> {
+    let mut remedies: Vec<String> = nearest.map(more_space).into_iter().collect();
+    let mut new_claims: Vec<Claim> =
+        pod.claims.iter().filter_map(|it| sketch.claim(&it.name).cloned()).collect();
+    new_claims.retain(|claim| claim.bound_to.is_none());
+    new_claims.sort_by_key(|claim| std::cmp::Reverse(claim.request));
+    for claim in new_claims.iter().take(CLAIMS_TO_SHRINK) {
+        if let Some(size) = largest_request(sketch, pod, nodes, claim) {
+            let (name, now) = (short_name(&claim.name), Size::Up(claim.request));
+            remedies.push(format!("Ask for {} instead of {now} in claim {name}.", Bytes(size)));
+        }
+    }
+    for advice in groups.iter().filter_map(|group| advice(group.cause?)) {
+        if !remedies.iter().any(|known| known == advice) {
+            remedies.push(advice.into());
+        }
+    }
+    remedies
+}
+
+fn more_space(node: &NodeReport) -> String {
+    let short = node.needs.iter().filter(|need| need.short_by > 0);
+    let parts: Vec<String> =
+        short.map(|it| format!("{} in {}", Size::Up(it.short_by), it.pool.name)).collect();
+    format!("Free or add {} on {}.", parts.join(" and "), node.node)
+}
+
+/// The largest round size of this claim at which the pod fits. The filter itself is asked, so each driver's
+/// rounding and limits hold.
+fn largest_request(sketch: &mut Sketch, pod: &Pod, nodes: &NodeNames, claim: &Claim) -> Option<i64> {
+    let mut fits_with = |request| {
+        let fact = Fact::Claim(Some(Claim { request, ..claim.clone() }));
+        sketch.suppose(Change { id: Id::of(&claim.name), version: 0, fact });
+        sketch.fits(pod, nodes)
+    };
+    let (mut fitting, mut too_large) = (0, claim.request / MI + 1);
+    let mut trial = 1;
+    while fitting + 1 < too_large {
+        if fits_with(trial * MI) {
+            fitting = trial
+        } else {
+            too_large = trial
+        }
+        trial = i64::midpoint(fitting, too_large);
+    }
+    fits_with(claim.request);
+    let size = fitting * MI;
+    (size > 0).then(|| if size >= 10 * GI { size - size % GI } else { size })
+}
+
+/// `None` where the figures say more, or nothing can be done about those nodes.
+fn advice(cause: Cause) -> Option<&'static str> {
+    Some(match cause {
+        Cause::SpaceOffered => {
+            "Wait: the space is offered to other pods, and offers settle or expire by themselves."
+        }
+        Cause::VolumeTooLarge => "Add a disk that takes the volume in one piece.",
+        Cause::ThinPoolUsage => "Extend the thin pool or trim its volumes, or raise thin-usage-limit.",
+        Cause::NoPools => {
+            "Give a pool to a node that has none, or check its storage agent if it should have one."
+        }
+        Cause::NoMatchingPool => "Let the StorageClass use a pool of the nodes that it does not match.",
+        Cause::ThinPoolMissing => "Create the thin pool that the StorageClass names, or correct the name.",
+        Cause::PoolNotReady => "Mend the pool that is not ready; its conditions say what is wrong.",
+        Cause::PoolUnreadable => "Mend the report that cannot be read.",
+        Cause::PinnedElsewhere | Cause::PinnedNodeGone | Cause::PinnedPoolGone => {
+            "Remove the claim's annotation volume.kubernetes.io/selected-node, so that another node can be chosen."
+        }
+        Cause::VolumeAffinity | Cause::NoReplica | Cause::OutsideReplicaZone => {
+            "The pod must run where its data is. To run it elsewhere, move the data or start with a new claim."
+        }
+        Cause::AllowedTopologies => "Widen the allowedTopologies of the StorageClass.",
+        Cause::SourceElsewhere => {
+            "A clone or restore is made beside its source. To put it elsewhere, copy the data."
+        }
+        Cause::SourceUnknown => "Create the claim's data source, or wait until it is ready.",
+        Cause::AttachLimit => "Move a pod with volumes off a node that is at its volume limit.",
+        Cause::MissingLabel => "Set up another node for replicated volumes.",
+        Cause::OutsideZones => "Add a node in one of the zones of the ReplicatedStorageClass.",
+        Cause::ZoneTooSmall => "Add space until one zone has a node with room for each replica.",
+        Cause::TooFewZones => "Add space in another zone.",
+        Cause::ClaimNotFound => "Create the claim.",
+        Cause::ClaimDeleting => "Wait until the claim is gone, and create it again.",
+        Cause::VolumeNotFound => "Restore the PersistentVolume, or create the claim again without it.",
+        Cause::InvalidClass => "Create the StorageClass again, with the fault corrected.",
+        _ => return None,
+    })
+}

@@ -1,0 +1,58 @@
+//! The files that `-f` names.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use headroom_cluster::inquiry::manifest_excerpt;
+use headroom_cluster::snapshot::Snapshot;
+use serde_json::json;
+
+/// Room for a rendered chart with its CustomResourceDefinitions.
+const MAX_BYTES: u64 = 64 << 20;
+
+/// Reads files, the YAML and JSON files of folders, and `-` for standard input.
+pub fn read(paths: &[PathBuf]) -> Result<Snapshot> {
+    let mut manifests = Snapshot::default();
+    for path in paths {
+        for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let name =
+                if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
+            let bytes = read_file(&file).with_context(|| format!("cannot read {name}"))?;
+            let parsed = Snapshot::parse(&bytes).map_err(|why| {
+                anyhow!("{name} does not hold Kubernetes manifests ({why}); give what you would give `kubectl apply -f`")
+            })?;
+            manifests.objects.extend(parsed.objects);
+        }
+    }
+    Ok(manifests)
+}
+
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files: Vec<PathBuf> = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    files.retain(|file| file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json"));
+    files.sort_unstable();
+    Ok(files)
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let file: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 64 MiB");
+    Ok(bytes)
+}
+
+/// Only what bears on storage leaves this machine: manifests often hold Secrets.
+pub fn to_send(manifests: &Snapshot) -> Result<String> {
+    let items = manifests.objects.iter().filter_map(|object| manifest_excerpt(object).transpose());
+    let items: Vec<_> = items.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
+    Ok(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
+}

@@ -1,0 +1,245 @@
+//! Where the figures come from: a running service, a cluster, or a file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
+use headroom_cluster::snapshot::Snapshot;
+use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject};
+use headroom_ledger::facts::{Fact, Source as Origin};
+use headroom_ledger::{Pod, Settings, Sketch, Time};
+use serde::de::DeserializeOwned;
+
+use super::listing::Listing;
+use crate::config::Config;
+use crate::remote::Remote;
+use crate::{connect, remote};
+
+const HEADING: &str = "Without a running service";
+const UNSEEN_HOLDS: &str =
+    "Offers and API reservations exist only in the running service; use --url to count them.";
+
+// A doc comment would become the description of each command that has these flags.
+#[derive(clap::Args)]
+#[group(id = "source")]
+pub struct Args {
+    #[command(flatten)]
+    cluster: connect::Args,
+    #[command(flatten)]
+    remote: remote::Args,
+    /// Read this file, from `headroom snapshot` or `kubectl get -o yaml`, instead of a cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "kubeconfig", "context"], help_heading = HEADING)]
+    snapshot: Option<PathBuf>,
+    /// The service's config file, for its drivers, spare and strategy [default: every driver in use]
+    #[arg(long, value_name = "FILE", conflicts_with = "url", help_heading = HEADING)]
+    config: Option<PathBuf>,
+}
+
+pub enum Source {
+    Service(ServiceSource),
+    Objects(Box<Objects>),
+}
+
+/// Which pods to read of a cluster.
+#[derive(Clone, Copy)]
+pub enum Pods<'a> {
+    None,
+    /// Those that take attachment slots, if a node limits them.
+    Running,
+    /// Those, and one more as `namespace/name`.
+    RunningAnd(&'a str),
+    All,
+}
+
+impl Args {
+    pub fn asks_service(&self) -> bool {
+        self.remote.url.is_some()
+    }
+
+    /// From `--namespace`, else the kubeconfig. A file has nothing to do with the current context.
+    pub async fn namespace(&self) -> Result<String> {
+        let connect::Args { kubeconfig, context, namespace } = &self.cluster;
+        if let Some(name) = namespace.as_ref().filter(|name| !name.is_empty()) {
+            ensure!(
+                connect::is_dns_label(name),
+                "{name:?} is not a namespace name; `kubectl get namespaces` lists them"
+            );
+            return Ok(name.clone());
+        }
+        if self.snapshot.is_some() {
+            return Ok("default".into());
+        }
+        match self.cluster.config().await {
+            Ok(config) => Ok(config.default_namespace),
+            Err(_) if self.asks_service() && kubeconfig.is_none() && context.is_none() => {
+                Ok("default".into())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The classes among `manifests` count when the drivers in use are found.
+    pub async fn open(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Source> {
+        Ok(match self.remote.open()? {
+            Some(remote) => Source::Service(ServiceSource(remote)),
+            None => Source::Objects(Box::new(self.read(pods, manifests).await?)),
+        })
+    }
+
+    /// Reads the file or the cluster.
+    pub async fn read(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Objects> {
+        let config = self.config.as_deref().map(Config::from_file).transpose()?;
+        let (configured, settings) = config.map(|config| (config.drivers, config.settings)).unzip();
+        let choose = |snapshot: &Snapshot| match &configured {
+            Some(drivers) => Ok(drivers.clone()),
+            None => Drivers::new(drivers_in_use(snapshot.objects.iter().chain(&manifests.objects)))
+                .map_err(|why| anyhow!("{why}; choose some with --config")),
+        };
+        let settings = settings.unwrap_or_default();
+        if let Some(path) = &self.snapshot {
+            let snapshot = read_snapshot(path)?;
+            let drivers = choose(&snapshot)?;
+            let absent = drivers.kinds().into_iter().filter(|kind| is_missed(kind, &snapshot));
+            let notes = absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
+            return Ok(Objects { snapshot, drivers, settings, notes, pod: None });
+        }
+
+        let mut listing = Listing::new(self.cluster.connect().await?.client);
+        let mut pod = None;
+        if let Pods::RunningAnd(full_name) = pods {
+            let (namespace, name) = full_name.split_once('/').unwrap_or_default();
+            pod = Some(listing.pod(namespace, name).await?.ok_or_else(|| anyhow!(pod_not_found(full_name)))?);
+        }
+        for kind in kinds_that_name_drivers() {
+            listing.list(kind, "").await?;
+        }
+        let drivers = choose(&listing.snapshot)?;
+        list_the_rest(&mut listing, &drivers, pods).await?;
+        Ok(Objects { snapshot: listing.snapshot, drivers, settings, notes: listing.notes, pod })
+    }
+}
+
+fn read_snapshot(path: &Path) -> Result<Snapshot> {
+    let snapshot = Snapshot::read(path).map_err(|why| anyhow!(why))?;
+    let listed = snapshot.listed.iter().map(|(_, kind)| kind);
+    let mut kinds = snapshot.objects.iter().map(|object| &object.kind).chain(listed);
+    ensure!(
+        kinds.any(|kind| kind == "Node" || kind == "LVMVolumeGroup"),
+        "{} is no snapshot of a cluster, as it has no Node; make one with `headroom snapshot FILE`",
+        path.display()
+    );
+    Ok(snapshot)
+}
+
+/// Whether a driver that a class uses lacks the kind that reports its pools.
+fn is_missed(kind: &Kind, snapshot: &Snapshot) -> bool {
+    kind.stage == headroom_cluster::Stage::Reports
+        && !snapshot.has(kind)
+        && !drivers_in_use(&snapshot.objects).is_empty()
+}
+
+async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>) -> Result<()> {
+    let mut kinds = drivers.kinds();
+    kinds.retain(|&kind| !std::ptr::eq(kind, &PODS) && !listing.snapshot.has(kind));
+    kinds.sort_by_key(|kind| kind.stage);
+    for kind in kinds {
+        let exists = listing.list(kind, kind.field_selector).await?;
+        if !exists
+            && kind.necessity == Necessity::Required
+            && !drivers_in_use(&listing.snapshot.objects).is_empty()
+        {
+            listing.notes.push(format!("The cluster has no {}; is the driver installed?", kind.resource()));
+        }
+    }
+    let has_limits = || {
+        let mut found = false;
+        listing.snapshot.translate(drivers, |change| {
+            found |= matches!(change.fact, Fact::AttachLimits(Some(node)) if !node.limits.is_empty());
+        });
+        found
+    };
+    let selector = match pods {
+        Pods::All => "",
+        Pods::Running | Pods::RunningAnd(_) if has_limits() => PODS.field_selector,
+        _ => return Ok(()),
+    };
+    listing.list(&PODS, selector).await.map(drop)
+}
+
+/// A cluster's objects at one moment, and how to judge them.
+pub struct Objects {
+    pub snapshot: Snapshot,
+    pub drivers: Drivers,
+    settings: Settings,
+    pub notes: Vec<String>,
+    /// The JSON of the pod that was asked for, if it was read on its own.
+    pod: Option<String>,
+}
+
+impl Objects {
+    /// The pod `namespace/name`, and the node that it already has, if any.
+    pub fn find_pod(&self, full_name: &str) -> Result<(Pod, Option<String>)> {
+        let listed = self.snapshot.objects.iter().filter(|object| object.is(&PODS)).map(|pod| pod.json.get());
+        let (namespace, name) = full_name.split_once('/').unwrap_or_default();
+        let mut namesake = None;
+        for json in self.pod.as_deref().into_iter().chain(listed) {
+            let Some(identity) = Identity::of(json).ok().filter(|it| *it.name == *name) else { continue };
+            let found_in = if identity.namespace.is_empty() { "default" } else { &identity.namespace };
+            if found_in == namespace {
+                let pod: PodObject = serde_json::from_str(json)
+                    .map_err(|why| anyhow!("cannot read Pod {full_name}: {why}"))?;
+                return Ok((pod.to_pod(), Some(pod.spec.node.0).filter(|node| !node.is_empty())));
+            }
+            namesake = Some(found_in.to_owned());
+        }
+        match namesake {
+            Some(other) => {
+                bail!("pod {full_name} is not in the snapshot; for {other}/{name}, pass -n {other}")
+            }
+            None => bail!("pod {full_name} is not in the snapshot; check its name, or take a new snapshot"),
+        }
+    }
+
+    pub fn question(&self, manifests: &Snapshot, namespace: &str, replicas: Option<u32>) -> Result<Question> {
+        Question::about_manifests(manifests, &self.drivers, namespace, replicas).map_err(|why| anyhow!(why))
+    }
+
+    /// A sketch, and notes on what it lacks.
+    pub fn sketch(self, sources: &[Origin]) -> (Sketch, Vec<String>) {
+        let (mut ledger, unreadable) = self.snapshot.ledger(&self.drivers, self.settings, Time::default());
+        let mut notes = self.notes;
+        if let Some(first) = unreadable.first() {
+            let count = counted(unreadable.len(), "unreadable object");
+            notes.push(format!("Left out {count}, such as {} {}: {}.", first.kind, first.name, first.why));
+        }
+        notes.push(UNSEEN_HOLDS.into());
+        (ledger.sketch(sources, Time::default()), notes)
+    }
+}
+
+pub struct ServiceSource(Remote);
+
+impl ServiceSource {
+    /// GETs the route, or POSTs it the manifests.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        manifests: Option<&Snapshot>,
+    ) -> Result<T> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let target = format!("{path}?{query}");
+        let answer = match manifests {
+            None => self.0.get(&target).await?,
+            Some(manifests) => {
+                let body = super::manifests::to_send(manifests)?.into_bytes();
+                self.0.send(http::Request::post(target).body(body.into())?).await?
+            }
+        };
+        serde_json::from_str(&answer).map_err(|why| {
+            anyhow!(
+                "the answer to {path} cannot be read ({why}); check that --url is Headroom's, of this version"
+            )
+        })
+    }
+}
