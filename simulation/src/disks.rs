@@ -46,6 +46,8 @@ pub struct Knowledge {
     pub implied: bool,
     /// A report has shown it beyond doubt.
     pub shown: bool,
+    /// Since when nothing in flight has had its size.
+    pub unmatched_since: Option<Millis>,
     /// At the start it looked long finished, though the report did not include it yet.
     pub presumed_reported: bool,
 }

@@ -13,7 +13,7 @@ use crate::coverage::Case;
 use crate::disks::{GIB, Knowledge, Piece, State};
 use crate::driver::Driver;
 use crate::scheduler::{Phase, node_names};
-use crate::timing::{HOLD, NEVER};
+use crate::timing::{HOLD, NEVER, OVERTAKING};
 use crate::world::{Checked, World};
 
 /// The only reasons for which the ledger may not know of a piece. The first two apply only while no claim,
@@ -22,7 +22,8 @@ use crate::world::{Checked, World};
 enum Excuse {
     /// No report that includes it has arrived.
     Unseen,
-    /// Reports include it, but at every moment since, volumes in flight could have made up its very size.
+    /// Reports include it, but volumes in flight could have made up its very size ever since, with no gap as
+    /// long as [`OVERTAKING`].
     Lookalike,
     /// It reached its size just before a start, on an object too old to be taken for recent.
     AtStart,
@@ -83,8 +84,13 @@ impl World {
         }
         for position in 0..self.pools[pool].pieces.len() {
             let piece = &self.pools[pool].pieces[position];
-            if self.excuse(piece) == Some(Excuse::Lookalike) && !self.has_lookalike(pool, position) {
-                self.piece((pool, position)).knowledge.shown = true;
+            if self.excuse(piece) == Some(Excuse::Lookalike) {
+                let is_odd = piece.size % GIB != 0;
+                let since = piece.knowledge.unmatched_since.unwrap_or(self.now);
+                let unmatched_since = (!self.has_lookalike(pool, position)).then_some(since);
+                let knowledge = &mut self.pools[pool].pieces[position].knowledge;
+                knowledge.shown = is_odd || since + OVERTAKING <= self.now;
+                knowledge.unmatched_since = unmatched_since;
             }
         }
     }

@@ -22,6 +22,8 @@ pub const PAUSE: Millis = 3 * SECOND;
 pub const STALE: Millis = 45 * SECOND;
 /// The longest that a filter waits for offers to settle.
 pub const WAITING: Millis = 3500;
+/// For this long, a volume that turns up may explain a report that came before it.
+pub const OVERTAKING: Millis = 2 * SECOND;
 pub const SWEEP: Millis = 30 * SECOND;
 
 /// kube-scheduler tries a refused pod again after this long, woken or not.

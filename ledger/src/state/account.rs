@@ -19,6 +19,9 @@ const MAX_SUMS: usize = 4096;
 /// What each volume may take beyond its size where the driver's rounding is unknown: LVM's default extent.
 const UNKNOWN_ROUNDING: i128 = 4 << 20;
 
+/// A report can overtake every event of a volume. Those that follow this soon may still explain it.
+const OVERTAKEN_WITHIN: Duration = Duration::from_secs(2);
+
 /// One volume's part in a pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Share {
@@ -72,6 +75,8 @@ pub(crate) struct Account {
     last_total: Option<i64>,
     /// A report has moved the capacity, and so may have folded in a deletion whose event can come until then.
     rederived_until: Option<Time>,
+    /// The capacity before a report that nothing explained, and until when it may come back.
+    before_fall: Option<(i128, Time)>,
 }
 
 impl Account {
@@ -134,7 +139,7 @@ impl Account {
 
     /// Drops what was learnt from reports, when the pool itself is gone.
     pub fn forget_reports(&mut self) {
-        (self.capacity, self.last_total, self.rederived_until) = (None, None, None);
+        (self.capacity, self.last_total, self.rederived_until, self.before_fall) = (None, None, None, None);
     }
 
     fn take(&mut self, volume: Id) -> Option<Entry> {
@@ -156,6 +161,7 @@ impl Account {
 
     fn shift_capacity(&mut self, by: i128) {
         self.capacity.iter_mut().for_each(|capacity| *capacity += by);
+        self.before_fall.iter_mut().for_each(|(capacity, _)| *capacity += by);
     }
 
     fn unsure_entries(&self) -> impl Iterator<Item = &Entry> {
@@ -196,19 +202,28 @@ impl Account {
         let first_guess = reading.total.map(i128::from).filter(|&total| total == lower_bound + landed);
         let previous = self.capacity.or(first_guess).unwrap_or(lower_bound);
 
-        let missing = previous - lower_bound;
-        let volumes = (self.unsure.len() + self.departed.len() + self.promised.len()) as i128;
-        let rounding = if reading.exact { 0 } else { volumes * UNKNOWN_ROUNDING };
-        let explained = match self.largest_unsure_sum(missing) {
-            sum if missing - sum <= rounding => sum,
-            _ => 0,
+        self.before_fall.take_if(|(_, until)| *until <= now);
+        let explain = |capacity: i128| Some(lower_bound + self.explain(capacity - lower_bound, reading)?);
+        let restored = self.before_fall.and_then(|(before, _)| explain(before));
+        let explained = restored.or_else(|| explain(previous));
+        self.before_fall = match explained {
+            _ if restored.is_some() => None,
+            Some(_) => self.before_fall,
+            None => self.before_fall.or(Some((previous, now + OVERTAKEN_WITHIN))),
         };
-        let capacity = (lower_bound + explained).min(reading.total.map_or(i128::MAX, i128::from));
+        let capacity = explained.unwrap_or(lower_bound).min(reading.total.map_or(i128::MAX, i128::from));
         if self.capacity != Some(capacity) {
             self.rederived_until = Some(now + OFFER_TTL + reading.lag);
         }
         self.capacity = Some(capacity);
         capacity
+    }
+
+    /// The sum of unsure volumes that accounts for the `missing` space, if there is one.
+    fn explain(&self, missing: i128, reading: Reading) -> Option<i128> {
+        let volumes = (self.unsure.len() + self.departed.len() + self.promised.len()) as i128;
+        let rounding = if reading.exact { 0 } else { volumes * UNKNOWN_ROUNDING };
+        Some(self.largest_unsure_sum(missing)).filter(|sum| missing - sum <= rounding)
     }
 
     /// The largest sum of unsure volumes that is at most `limit`.
