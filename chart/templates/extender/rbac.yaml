@@ -16,43 +16,49 @@ metadata:
     {{- include "headroom.labels" (list . "extender") | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [persistentvolumeclaims, persistentvolumes, pods]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes]
+    resources: [storageclasses]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots, volumesnapshotcontents]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- if or (has $local $drivers) (has $replicated $drivers) }}
   - apiGroups: [storage.deckhouse.io]
     resources: [lvmvolumegroups, lvmlogicalvolumes, lvmlogicalvolumesnapshots]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
   {{- if has $replicated $drivers }}
   - apiGroups: [storage.deckhouse.io]
     resources: [replicatedstorageclasses, replicatedstoragepools, replicatedvolumes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [deckhouse.io]
     resources: [moduleconfigs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
   {{- range list "topolvm.io" "topolvm.cybozu.com" }}
   {{- if has . $drivers }}
   - apiGroups: [{{ . }}]
     resources: [logicalvolumes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
   {{- end }}
   {{- if has "local.csi.openebs.io" $drivers }}
   - apiGroups: [local.openebs.io]
     resources: [lvmnodes, lvmvolumes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
   {{- if without $drivers $local $replicated "topolvm.io" "topolvm.cybozu.com" "local.csi.openebs.io" }}
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csistoragecapacities]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -92,7 +98,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csistoragecapacities]
     resourceNames: [{{ $name }}-wake]
-    verbs: [get, patch]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

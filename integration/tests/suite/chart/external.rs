@@ -41,17 +41,15 @@ async fn the_printed_configuration_asks_headroom_and_outlives_it() -> Result<()>
     scene.add_pods("large", 1, 11 * GI).await?;
     scene.until_refused("large-0", "does not have enough space").await?;
 
-    let api = Client::tls(port, &authority, None)?;
-    let reserve = reservation("chart/volume", "1m", GI, &nodes).to_string();
-    assert_eq!(api.post("/v1/lvg/filter-and-score", reserve).await?.json()?["lvgs"][0]["name"], nodes[0]);
-    eventually("the reservation is stored", async || {
-        let stored = release.cluster.list("v1", "ConfigMap", Some(&release.namespace)).await?;
-        ensure!(stored.iter().any(|it| it["data"].to_string().contains("chart/volume")));
+    // Every permission is used and none is refused, so the chart cannot lose or gain one unnoticed.
+    exercise(&scene, &Client::tls(port, &authority, None)?, &nodes).await?;
+    eventually("the service has used all that the chart grants", async || {
+        let unused = unused_grants(&release).await?;
+        ensure!(unused.is_empty(), "it has not used {unused:?}");
         Ok(())
     })
     .await?;
     release.ensure_never_forbidden(NAME)?;
-    assert_eq!(unused_grants(&release).await?, BTreeSet::new(), "the chart grants too much");
 
     drop(replica);
     let template = &release.get("apps/v1", "Deployment", NAME).await?["spec"]["template"];
@@ -88,14 +86,54 @@ fn scheduler_config(release: &Release<'_>) -> Result<Value> {
     Ok(definitions::parse_yaml(&String::from_utf8(output.stdout)?)?.remove(0))
 }
 
-/// The resources of the ClusterRole that the service never asked for.
+/// Gives the service a reason for each request that it does not make at start.
+async fn exercise(scene: &Scene<'_>, api: &Client, nodes: &[String]) -> Result<()> {
+    let call = async |path, body: Value| api.post(path, body.to_string()).await?.json();
+    call("/v1/lvg/filter-and-score", reservation("chart/volume", "1m", GI, nodes)).await?;
+    // The first narrow creates its ConfigMap, and the second updates it.
+    for ttl in ["2m", "3m"] {
+        let narrow =
+            json!({"reservationID": "chart/volume", "reservationTTL": ttl, "lvg": {"name": nodes[0]}});
+        call("/v1/lvg/narrow-reservation", narrow).await?;
+    }
+
+    // What the watches lack is read directly.
+    let claims = [
+        scene.claim("unbacked", GI).with(objects::bound_to("no-such-volume")),
+        objects::claim(&scene.name, "classless", "no-such-class", GI),
+        scene.claim("waiting", 50 * GI),
+    ];
+    scene.cluster.create_all(claims).await?;
+    for claim in ["absent", "unbacked", "classless", "waiting"] {
+        call("/scheduler/filter", extender_args(&scene.pod(claim, &[claim]), nodes)).await?;
+    }
+
+    api.get(&format!("/v1/explain?pod={}/large-0", scene.name)).await?.ok()?;
+
+    // Space for the refused pod wakes the scheduler, and a volume limit starts the watch on pods.
+    let group = objects::object(objects::DECKHOUSE_API, "LVMVolumeGroup", &nodes[0]);
+    scene.cluster.patch_status(&group, objects::group_space(100 * GI, 100 * GI)).await?;
+    let driver = json!({"name": objects::LOCAL_DRIVER, "nodeID": nodes[0], "allocatable": {"count": 100}});
+    let limit = objects::object("storage.k8s.io/v1", "CSINode", &nodes[0]);
+    scene.cluster.create(&limit.with(json!({"spec": {"drivers": [driver]}}))).await.map(drop)
+}
+
+/// Each `VERB RESOURCE` of the service's roles that it has not asked for.
 async fn unused_grants(release: &Release<'_>) -> Result<BTreeSet<String>> {
-    let name = format!("{NAME}.{}", release.namespace);
-    let role =
-        release.cluster.get(&objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", &name)).await?;
-    let requests = release.requests_of(NAME)?;
-    let granted = items(&role["rules"]).flat_map(|rule| items(&rule["resources"]));
-    let unused =
-        granted.filter(|resource| requests.iter().all(|it| it["objectRef"]["resource"] != **resource));
-    Ok(unused.map(|resource| text(resource).to_owned()).collect())
+    const RBAC: &str = "rbac.authorization.k8s.io/v1";
+    let cluster_role = objects::object(RBAC, "ClusterRole", &format!("{NAME}.{}", release.namespace));
+    let roles = [release.cluster.get(&cluster_role).await?, release.get(RBAC, "Role", NAME).await?];
+    let grant = |verb: &Value, resource: &Value| format!("{} {}", text(verb), text(resource));
+    // These come in the background. Awaiting them, granted or not, lets a refusal reach the audit log.
+    let late = ["watch pods", "update leases", "patch csistoragecapacities", "create csistoragecapacities"];
+    let mut unused = BTreeSet::from(late.map(String::from));
+    for rule in roles.iter().flat_map(|role| items(&role["rules"])) {
+        for resource in items(&rule["resources"]) {
+            unused.extend(items(&rule["verbs"]).map(|verb| grant(verb, resource)));
+        }
+    }
+    for request in release.requests_of(NAME)? {
+        unused.remove(&grant(&request["verb"], &request["objectRef"]["resource"]));
+    }
+    Ok(unused)
 }
