@@ -56,6 +56,11 @@ impl Metrics {
         self.refusals.get_or_create(&[("reason", cause.code())]).inc_by(nodes as u64);
     }
 
+    /// How often an object of this kind, by its plural, has been left out since the start.
+    pub fn unreadable(&self, kind: &str) -> u64 {
+        self.unreadable.get(&[("kind", kind.into())]).map_or(0, |count| count.get())
+    }
+
     pub(crate) fn hold_gauges(&self) -> [(HoldState, Gauge); 4] {
         HoldState::ALL.map(|state| (state, self.holds.get_or_create_owned(&[("state", state.name().into())])))
     }

@@ -41,6 +41,7 @@
  * @property {string} version
  * @property {boolean} isSnapshot
  * @property {Notice[]} notices
+ * @property {string[]} unreadableKinds Those of which an object has been left out since the start.
  * @property {Space & {ready: number, attention: number}} space
  * @property {{state: string, count: number}[]} holdCounts
  * @property {Mailbox} mailbox

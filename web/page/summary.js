@@ -7,7 +7,7 @@ import { bar, parts } from "./pools.js";
 /** @import { Latency, Mailbox, Status } from "./service.js" */
 
 /** @param {Status} status */
-export function spaceCard({ space, pools }) {
+export function spaceCard({ space, pools, unreadableKinds }) {
   const leftOut = pools.all - space.ready;
   const scope = counted(space.ready, "pool") + (leftOut > 0 ? `, without ${number(leftOut)} not ready` : "");
   const legend = parts(space)
@@ -19,6 +19,8 @@ export function spaceCard({ space, pools }) {
     make("p.headline", make("strong", size(space.available, Math.floor)), ` free of ${size(space.total)} in ${scope}`),
     bar(space),
     make("dl.legend", ...legend),
+    unreadableKinds.length > 0 &&
+      make("p.problem", `Since the start, unreadable ${unreadableKinds.join(", ")} were left out. The log names them.`),
   ];
 }
 

@@ -1,13 +1,12 @@
 //! Searching, sorting and paging, so that a browser gets a screenful however large the cluster is.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
 /// Bytes in a search. No name in Kubernetes is longer than `namespace/name` can be.
 const MAX_SEARCH: usize = 512;
-const MAX_WORDS: usize = 8;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
@@ -57,15 +56,16 @@ pub(super) fn select<R: Row>(
         return Err(format!("the search is too long: the limit is {MAX_SEARCH} bytes"));
     }
     let search = search.to_lowercase();
-    let words: Vec<&str> = search.split_whitespace().collect();
-    if words.len() > MAX_WORDS {
-        return Err(format!("the search has too many words: the limit is {MAX_WORDS}"));
-    }
+    let words: BTreeSet<&str> = search.split_whitespace().collect();
+    let has_all_words = |row: &&R| {
+        let text = row.texts().collect::<Vec<_>>().join(" ").to_lowercase();
+        words.iter().all(|word| text.contains(word))
+    };
     let only_attention = parameter("attention").is_some();
     let mut rows: Vec<&R> = all
         .iter()
         .filter(|row| !only_attention || row.needs_attention())
-        .filter(|row| words.iter().all(|word| row.texts().any(|text| text.to_lowercase().contains(word))))
+        .filter(|row| words.is_empty() || has_all_words(row))
         .collect();
 
     if let Some(column) = parameter("sort") {
@@ -125,12 +125,11 @@ mod tests {
 
     #[test]
     fn a_bad_query_is_refused_with_its_cause() {
-        let (long, wordy) = ("x".repeat(MAX_SEARCH + 1), "x ".repeat(MAX_WORDS + 1));
+        let long = "x".repeat(MAX_SEARCH + 1);
         for (parameter, cause) in [
             (("sort", "colour"), "cannot be sorted by \"colour\""),
             (("page", "-1"), "names-page"),
             (("search", &long), "too long"),
-            (("search", &wordy), "too many words"),
         ] {
             assert!(rows(&[parameter]).unwrap_err().contains(cause), "{cause}");
         }

@@ -24,10 +24,13 @@ fn describe(call: &Call<'_>, reading: &Reading) -> Result<Value, String> {
     let query = query.map_err(|error| error.to_string())?;
     let (standing, now) = (call.service().standing(), call.service().clock().now());
     let count = |state| reading.holds.iter().filter(|hold| hold.state == state).count();
+    let kinds = standing.watches.iter().map(|watch| watch.kind.plural);
+    let unreadable: Vec<_> = kinds.filter(|kind| call.service().metrics().unreadable(kind) > 0).collect();
     Ok(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "isSnapshot": call.service().is_on_snapshot(),
         "notices": notices(&standing, now),
+        "unreadableKinds": unreadable,
         "space": space(&reading.pools),
         "holdCounts": HoldState::ALL.map(|state| json!({"state": state, "count": count(state)})),
         "mailbox": mailbox(&call.service().load()),
@@ -146,7 +149,7 @@ impl Row for PoolView {
 
     /// Not ready, unreadable, or with less than a tenth left, which is when the chart's alert fires.
     fn needs_attention(&self) -> bool {
-        !self.ready || i128::from(self.available) * 10 < self.total.into()
+        !self.ready || self.available <= 0 || i128::from(self.available) * 10 < self.total.into()
     }
 }
 
