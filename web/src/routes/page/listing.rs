@@ -94,7 +94,7 @@ pub(super) fn select<R: Row>(
 mod tests {
     use super::*;
 
-    impl Row for &str {
+    impl Row for &'static str {
         const LIST: &str = "names";
         const PER_PAGE: usize = 2;
 
