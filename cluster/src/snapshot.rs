@@ -82,7 +82,7 @@ impl Snapshot {
 
     /// Reads objects and Lists from one or more JSON or YAML documents.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let documents = documents(&text::decode(bytes)?)?;
+        let documents = documents(&text::unpasted(&text::decode(bytes)?))?;
         if documents.is_empty() {
             return Err("it is empty".into());
         }

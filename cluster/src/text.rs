@@ -23,6 +23,22 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     }
 }
 
+/// Objects as they were before a trip through a bug report or a web page: without a Markdown fence around
+/// them, no-break spaces, or `//` comment lines in JSON. Lines keep their numbers.
+pub(crate) fn unpasted(text: &str) -> Cow<'_, str> {
+    let is_fence = |line: &str| line.starts_with("```");
+    let is_comment = |line: &str| line.trim_start().starts_with("//");
+    let first =
+        text.lines().map(str::trim).find(|line| !line.is_empty() && !is_fence(line) && !is_comment(line));
+    let is_json = first.is_some_and(|line| line.starts_with('{'));
+    let is_added = |line: &str| is_fence(line) || (is_json && is_comment(line));
+    if !text.contains('\u{a0}') && !text.lines().any(is_added) {
+        return text.into();
+    }
+    let lines = text.lines().flat_map(|line| [if is_added(line) { "" } else { line }, "\n"]);
+    lines.collect::<String>().replace('\u{a0}', " ").into()
+}
+
 fn yaml_options(text: &str) -> serde_saphyr::Options {
     // The size is bounded by the caller; the limits on nesting and on aliases stay.
     let budget = serde_saphyr::budget! {
