@@ -132,7 +132,7 @@ impl Expansion<'_> {
             if let Placement::Invalid(why) = &mut class.placement {
                 *why = shortened(why).into();
             }
-            self.question.classes.push(class);
+            self.question.classes.push(*class);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::Size;
 
 #[derive(Debug, Default)]
 pub struct Question {
-    pub(super) classes: Vec<Box<Class>>,
+    pub(super) classes: Vec<Class>,
     pub(super) claims: Vec<NewClaim>,
     pub(super) workloads: Vec<Workload>,
     pub(super) notes: Vec<String>,
@@ -55,7 +55,7 @@ impl Question {
             sketch.suppose(Change { id: Id::of(name), version: 0, fact })
         };
         for class in &self.classes {
-            suppose(sketch, &class.name, Fact::Class(Some(class.clone())));
+            suppose(sketch, &class.name, Fact::Class(Some(Box::new(class.clone()))));
         }
         let (mut notes, default) = (self.notes.clone(), sketch.default_class());
         let mut resized = Vec::new();

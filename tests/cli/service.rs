@@ -1,0 +1,85 @@
+//! The commands with `--url`, on `headroom serve --snapshot`.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use openssl::asn1::Asn1Time;
+use openssl::hash::MessageDigest;
+use openssl::pkey::PKey;
+use openssl::x509::X509;
+use serde_json::Value;
+
+use crate::plan::SET;
+use crate::program::*;
+
+struct Service {
+    process: Child,
+    url: String,
+    _folder: tempfile::TempDir,
+}
+
+fn write_certificate(folder: &Path) -> anyhow::Result<()> {
+    let key = PKey::ec_gen("prime256v1")?;
+    let mut certificate = X509::builder()?;
+    certificate.set_pubkey(&key)?;
+    certificate.set_not_before(&*Asn1Time::days_from_now(0)?)?;
+    certificate.set_not_after(&*Asn1Time::days_from_now(1)?)?;
+    certificate.sign(&key, MessageDigest::sha256())?;
+    std::fs::write(folder.join("crt"), certificate.build().to_pem()?)?;
+    Ok(std::fs::write(folder.join("key"), key.private_key_to_pem_pkcs8()?)?)
+}
+
+impl Service {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        write_certificate(folder.path()).unwrap();
+        let config =
+            "listen: 127.0.0.1:0\ncert-file: crt\nkey-file: key\ndrivers: [topolvm.io, csi.example.com,
+            local.csi.openebs.io, local.csi.storage.deckhouse.io, replicated.csi.storage.deckhouse.io]";
+        std::fs::write(folder.path().join("config"), config).unwrap();
+        let mut serve = command(BINARY);
+        serve.args(["serve", "--config", "config", "--snapshot", CLUSTER]).current_dir(&folder);
+        let process = serve.env_remove("LOG_LEVEL").stderr(Stdio::piped()).spawn().unwrap();
+        let mut service = Self { process, url: String::new(), _folder: folder };
+        let log = BufReader::new(service.process.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+        let mut records = log.map(|line| serde_json::from_str::<Value>(&line).expect(&line));
+        service.url = records.find_map(|record| Some(record["url"].as_str()?.to_owned())).unwrap();
+        service
+    }
+
+    fn ask(&self, words: &str, input: &str) -> Run {
+        headroom(words, &["--url", &self.url, "--insecure-skip-tls-verify", "-n", "shop"], input)
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+#[test]
+fn the_service_answers_as_the_file_does_and_holds_nothing() {
+    let service = Service::start();
+    let others = ["explain -f - --all", "plan -f -", "plan -f - --without n1 --replicas 3", "pools"];
+    for question in PODS.map(|pod| format!("explain {pod}")).into_iter().chain(others.map(String::from)) {
+        let question = format!("{question} -o json");
+        let (remote, local) = (service.ask(&question, SET), headroom(&question, ON_FILE, SET));
+        let mut expected = local.json();
+        let only_local = expected["notes"].as_array_mut().unwrap().pop().unwrap();
+        assert!(only_local.as_str().unwrap().contains("--url"));
+        assert_eq!((remote.code, remote.json()), (local.code, expected), "{question}");
+    }
+}
+
+#[test]
+fn its_errors_are_one_line() {
+    let service = Service::start();
+    service.ask("explain nobody", "").fails_with("pod shop/nobody not found");
+    service.ask("plan -f - --without n3", SET).fails_with("there is no node n3");
+    let claim =
+        format!("---\n{{kind: PersistentVolumeClaim, metadata: {{name: {}}}}}\n", "x".repeat(5 << 20));
+    service.ask("plan -f -", &claim).fails_with("the limit is 4MiB");
+    headroom("pools --url", &[&service.url], "").fails_with("--certificate-authority");
+}
