@@ -142,11 +142,11 @@ impl Ledger {
             Assumed::Binding => (false, self.claims.binding(change.id).is_none()),
             Assumed::Class => (false, self.classes.get(change.id).is_none()),
         };
+        // An object that the watcher knows of will get its deletion from the watcher too.
+        if (wanted && !known) || self.assumed.contains_key(&(kind, change.id)) {
+            self.assumed.insert((kind, change.id), self.now + ASSUMED_FOR);
+        }
         if wanted {
-            // An object that the watcher knows of will get its deletion from the watcher too.
-            if !known {
-                self.assumed.insert((kind, change.id), self.now + ASSUMED_FOR);
-            }
             self.store(change);
         }
     }

@@ -321,3 +321,14 @@ fn a_volume_that_its_report_only_just_overtook_is_charged_once() {
         assert_eq!(cluster.available(), available);
     }
 }
+
+#[test]
+fn each_direct_read_of_a_claim_keeps_it_anew() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    for _ in 0..2 {
+        let read = cluster.change("a", Fact::Claim(Some(pinned("a", 30))));
+        cluster.ledger.assume(read, cluster.now);
+        cluster.wait(100);
+    }
+    assert_eq!(cluster.available(), 70);
+}
