@@ -78,10 +78,14 @@ impl Election {
         let mut resigned = false;
         loop {
             let now = self.clock.now();
-            let is_fit = {
+            let (is_fit, is_too_stale) = {
                 let standing = standing.borrow();
-                standing.listed && standing.stalest(now).is_none()
+                (standing.listed && standing.stalest(now).is_none(), standing.too_stale(now).is_some())
             };
+            // Another replica may still see the cluster.
+            if is_too_stale && self.leads() {
+                self.resign().await;
+            }
             let round = self.round(is_fit && !resigned).await;
             self.note_round(round).await;
             let pause = if self.leads() && !self.failing { RENEW_EVERY } else { POLL_EVERY };

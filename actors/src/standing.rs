@@ -178,20 +178,21 @@ impl Standing {
         }
     }
 
+    pub(crate) fn too_stale(&self, now: Time) -> Option<Closure> {
+        let limit = self.max_staleness?;
+        let kind = self.stalest(now).filter(|(_, age)| *age > limit)?.0.kind.plural;
+        Some(Closure::Doubt(format!(
+            "its view is stale: {kind} have not been watched for more than {limit:?}"
+        )))
+    }
+
     pub(crate) fn closure(&self, now: Time) -> Option<Closure> {
         match &self.role {
-            Role::Follower { leader } => return Some(Closure::Elsewhere(leader.clone())),
-            Role::Resigning { .. } => return Some(Closure::Elsewhere(None)),
-            Role::Leader { until } if now >= *until => return Some(Closure::Elsewhere(None)),
-            _ => {}
+            Role::Follower { leader: Some(leader) } => Some(Closure::Elsewhere(Some(leader.clone()))),
+            Role::Starting { .. } => self.unsynced().or_else(|| self.starting(now)),
+            Role::Leader { until } if now < *until => self.starting(now).or_else(|| self.too_stale(now)),
+            // No leader is known. A stale view says more about why than that does.
+            _ => self.too_stale(now).or(Some(Closure::Elsewhere(None))),
         }
-        self.unsynced().or_else(|| self.starting(now)).or_else(|| {
-            let limit = self.max_staleness?;
-            let (watch, _) = self.stalest(now).filter(|(_, age)| *age > limit)?;
-            let kind = watch.kind.plural;
-            Some(Closure::Doubt(format!(
-                "its view is stale: {kind} have not been watched for more than {limit:?}"
-            )))
-        })
     }
 }

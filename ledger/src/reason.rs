@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+const MAX_MESSAGE_BYTES: usize = 500;
+
 /// The kind of a refusal. `docs/rules.md` describes each under its [`Cause::code`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -104,7 +106,13 @@ pub struct Reason {
 }
 
 impl Reason {
+    /// A message is repeated for each node, so one that quotes a long text from the cluster is cut short.
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        let mut message = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message.push_str("...");
+        }
+        Self { cause, message }
     }
 }

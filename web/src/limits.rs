@@ -19,8 +19,13 @@ pub(crate) const NESTING: usize = 100;
 
 pub(crate) const NODES: usize = 200_000;
 
-/// Far more than a node can attach.
-pub(crate) const CLAIMS_PER_POD: usize = 256;
+pub(crate) const CLAIMS_PER_POD: usize = headroom_ledger::Pod::MAX_CLAIMS;
+
+/// The API server takes no larger object.
+pub(crate) const POD_BYTES: usize = 3 << 20;
+
+/// Every pod of the largest supported cluster.
+pub(crate) const VICTIMS: usize = 150_000;
 
 /// Ten for each of 5,000 nodes.
 pub(crate) const POOLS: usize = 50_000;

@@ -19,7 +19,11 @@ pub(crate) enum Calibrate {
         found: Vec<Change>,
         read_at: Time,
     },
-    Restored(Vec<Reservation>),
+    /// The stored reservations. If the store `is_complete`, any other ended while another replica led.
+    Restored {
+        reservations: Vec<Reservation>,
+        is_complete: bool,
+    },
 }
 
 impl Handled<ReservationActor> for Calibrate {
@@ -34,8 +38,11 @@ impl Handled<ReservationActor> for Calibrate {
                 found.into_iter().for_each(|change| ledger.assume(change, now));
                 ledger.confirm(claim, read_at, now);
             }
-            Self::Restored(reservations) => {
-                reservations.iter().for_each(|stored| ledger.restore(stored, now))
+            Self::Restored { reservations, is_complete } => {
+                if is_complete {
+                    ledger.narrowed().iter().for_each(|earlier| ledger.remove(&earlier.id, now));
+                }
+                reservations.iter().for_each(|stored| ledger.restore(stored, now));
             }
         }
         if actor.standing.attach_limits != actor.ledger.has_attach_limits() {

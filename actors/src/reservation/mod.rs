@@ -137,7 +137,7 @@ impl ReservationActor {
         let closure = self.standing.closure(now);
         let is_served = matches!(closure, None | Some(Closure::Elsewhere(Some(_))));
         let owed = is_served && self.wake_up.owed.swap(false, Ordering::Relaxed);
-        if owed | (closure.is_none() && self.ledger.should_wake(now)) {
+        if owed | (is_served && self.ledger.should_wake(now)) {
             self.wake_up.now.notify_one();
         }
         self.after_message();

@@ -81,7 +81,12 @@ impl Shard {
         self.stored.as_ref()?["data"][format::KEY].as_str()
     }
 
-    async fn write(&mut self, content: Vec<Reservation>, clock: Clock) -> Result<(), Failure> {
+    async fn write(
+        &mut self,
+        content: Vec<Reservation>,
+        clock: Clock,
+        leads: &impl Fn() -> bool,
+    ) -> Result<(), Failure> {
         let entry = |it: &Reservation| format::Entry {
             id: it.id.to_string(),
             pool: it.pool.to_string(),
@@ -90,9 +95,13 @@ impl Shard {
         };
         let text = format::encode(content.iter().map(entry).collect());
         let written = match self.write_text(&text).await {
-            // Someone edited or deleted it.
+            // Someone edited or deleted it. If that was a successor, its content must stay.
             Err(Failure::Conflict | Failure::NotFound) => {
-                self.stored = self.object.get().await?;
+                let current = self.object.get().await?;
+                if !leads() {
+                    return Err(Failure::Conflict);
+                }
+                self.stored = current;
                 self.write_text(&text).await
             }
             other => other,
@@ -164,7 +173,7 @@ impl Keeper {
         if !restored.is_empty() {
             info!(self.log, "restored reservations"; "count" => restored.len());
         }
-        self.mailbox.send(Calibrate::Restored(restored)).await;
+        self.mailbox.send(Calibrate::Restored { reservations: restored, is_complete: !self.warned }).await;
         self.digest = None;
         Ok(())
     }
@@ -180,10 +189,11 @@ impl Keeper {
         let mut contents = vec![Vec::new(); SHARDS];
         narrowed.into_iter().for_each(|reservation| contents[shard_of(&reservation.id)].push(reservation));
 
-        let clock = self.clock;
+        let (clock, standing) = (self.clock, self.standing.clone());
+        let leads = || standing.borrow().role.owns_holds(clock.now());
         let differing =
             self.shards.iter_mut().zip(contents).filter(|(shard, content)| shard.content != *content);
-        for written in join_all(differing.map(|(shard, content)| shard.write(content, clock))).await {
+        for written in join_all(differing.map(|(shard, content)| shard.write(content, clock, &leads))).await {
             written.or_else(|failure| self.tolerate(failure))?;
         }
         self.digest = Some(digest);

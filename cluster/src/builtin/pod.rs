@@ -35,8 +35,26 @@ lenient! {
     pub struct PodStatus { phase = "phase": String }
 }
 
+/// No object's name is longer.
+const MAX_NAME_BYTES: usize = 253;
+
 impl PodObject {
-    /// The pod and its distinct claims: mounted, ephemeral, then those that the annotation adds.
+    /// The first field with a name that no object can have, because of its length.
+    pub fn overlong_name(&self) -> Option<&'static str> {
+        let volumes = self.spec.volumes.iter();
+        let claims = volumes
+            .clone()
+            .filter_map(|volume| Some(("spec: volumes: claimName", &volume.claim.as_ref()?.name)));
+        let mut names =
+            [("metadata: name", &self.metadata.name), ("metadata: namespace", &self.metadata.namespace)]
+                .into_iter()
+                .chain(volumes.map(|volume| ("spec: volumes: name", &volume.name)))
+                .chain(claims);
+        names.find(|(_, name)| name.len() > MAX_NAME_BYTES).map(|(field, _)| field)
+    }
+
+    /// The pod and its distinct claims: mounted, ephemeral, then those that the annotation adds. The list ends
+    /// one past [`Pod::MAX_CLAIMS`], which is enough to tell that there are too many.
     pub fn to_pod(&self) -> Pod {
         let (namespace, pod) = (or_default_namespace(&self.metadata.namespace), &*self.metadata.name);
         let mounted = self.spec.volumes.iter().filter_map(|volume| match (&volume.claim, volume.ephemeral) {
@@ -44,10 +62,12 @@ impl PodObject {
             (None, Some(_)) => Some(format!("{pod}-{}", &*volume.name)),
             (None, None) => None,
         });
-        let hints = self.metadata.annotations.extra_claims.split(',').map(|name| name.trim().to_owned());
+        let hints = self.metadata.annotations.extra_claims.split(',').map(str::trim);
+        let hints = hints.filter(|name| name.len() <= MAX_NAME_BYTES).map(str::to_owned);
         let mut seen = HashSet::new();
         let claims = (mounted.map(|name| (name, false)).chain(hints.map(|name| (name, true))))
             .filter(|(name, _)| !name.is_empty() && seen.insert(name.clone()))
+            .take(Pod::MAX_CLAIMS + 1)
             .map(|(name, hint)| PodClaim { name: format!("{namespace}/{name}").into(), hint });
         Pod { name: format!("{namespace}/{pod}").into(), claims: claims.collect(), looked_up: Vec::new() }
     }

@@ -208,3 +208,26 @@ async fn a_leader_that_cannot_renew_stops_before_another_starts() -> Result<()> 
     assert!(!grants(&pair.leader, GI, &pair.nodes).await);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stale_leader_steps_down_and_later_forgets_what_its_successor_released() -> Result<()> {
+    let scene = Scene::shared("stale-leader").await?;
+    let relay = Relay::start(scene.plane).await?;
+    let launch = scene.headroom_as(relay.kubeconfig()).config(json!({"max-staleness": "1s"}));
+    let pair = Pair::start_with(&scene, launch).await?;
+    pair.leader.reserve("released", "1m", 40 * GI, &pair.nodes).await?;
+    pair.leader.narrow("released", "1h", &pair.nodes[0]).await?;
+
+    // Its Lease calls still work, so only its own judgement can end its term.
+    relay.hold("/lvmvolumegroups");
+    pair.until_taken_over(&scene).await?;
+    relay.mend();
+    pair.follower.narrow("released", "0", &pair.nodes[0]).await?;
+    pair.follower.process.signal(Signal::Terminate)?;
+
+    eventually("the first replica leads again, with all the space", async || {
+        ensure!(is_leader(&pair.leader).await? && grants(&pair.leader, 100 * GI, &pair.nodes).await);
+        Ok(())
+    })
+    .await
+}

@@ -29,6 +29,9 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Far more than a node can attach. Judging a node is quadratic in them, so callers must refuse more.
+    pub const MAX_CLAIMS: usize = 256;
+
     pub fn id(&self) -> Id {
         Id::of(&self.name)
     }

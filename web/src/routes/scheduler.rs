@@ -109,7 +109,7 @@ pub(super) async fn prioritize(call: &Call<'_>) -> Result<Answer, Answer> {
 pub(super) async fn preempt(call: &Call<'_>) -> Result<Answer, Answer> {
     let mut args = PreemptArgs::parse(&call.body).map_err(undecodable)?;
     let pod = required(args.pod.take())?;
-    let verdicts = judge(call, &pod, &Arc::new(args.nodes()), Effect::DryRun).await?;
+    let verdicts = judge(call, &pod, &Arc::new(args.nodes.clone()), Effect::DryRun).await?;
     let keep = |node| verdicts.reason(node).is_none_or(|reason| reason.cause == Cause::AttachLimit);
     Ok(Answer::json(wire::preempt_reply(&args, keep)))
 }

@@ -1,6 +1,5 @@
 //! What kube-scheduler sends.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -29,13 +28,10 @@ pub struct ExtenderArgs<'a> {
 lenient! {
     struct NodeObject { metadata = "metadata": Metadata }
     struct Metadata { name = "name": String }
-
-    pub(super) struct Victims { pods = "Pods": Vec<Victim>, violations = "NumPDBViolations": i64 }
-    pub(super) struct Victim { uid = "UID": String, metadata = "metadata": VictimMetadata }
-    pub(super) struct VictimMetadata { uid = "uid": String }
 }
 
 /// An array that is refused as soon as it has more than `MAX` items.
+#[derive(Debug)]
 pub(super) struct AtMost<T, const MAX: usize>(pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, MAX> {
@@ -67,8 +63,16 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, 
     }
 }
 
-fn pod(scanner: &mut Scanner<'_>) -> Result<Option<Pod>, String> {
-    Ok(scanner.value::<Option<PodObject>>()?.map(|pod| pod.to_pod()))
+pub(super) fn pod(scanner: &mut Scanner<'_>) -> Result<Option<Pod>, String> {
+    let json = scanner.value::<&RawValue>()?.get();
+    if json.len() > limits::POD_BYTES {
+        return Err(format!("too large: the limit is {} MiB", limits::POD_BYTES >> 20));
+    }
+    let Some(pod) = Scanner::new(json.as_bytes()).value::<Option<PodObject>>()? else { return Ok(None) };
+    match pod.overlong_name() {
+        Some(field) => Err(format!("{field}: it is longer than any name can be")),
+        None => Ok(Some(pod.to_pod())),
+    }
 }
 
 impl<'a> ExtenderArgs<'a> {
@@ -111,9 +115,7 @@ impl<'a> ExtenderArgs<'a> {
 
 fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, String> {
     let mut items = Vec::new();
-    if !scanner.rest().starts_with(b"{") {
-        return scanner.value::<()>().map(|()| items).map_err(|_| "expected a NodeList".into());
-    }
+
     scanner.members(|scanner, key| {
         if key == "items" {
             items = scanner.value::<AtMost<_, { limits::NODES }>>()?.0;
@@ -146,36 +148,4 @@ fn compact_names(json: &[u8]) -> Option<NodeNames> {
     }
     let text = str::from_utf8(inner).ok().filter(|_| quotes == 2 * spans.len())?;
     Some(NodeNames::within(text.to_owned(), spans))
-}
-
-/// The body of a preempt request.
-#[derive(Debug, Default)]
-pub struct PreemptArgs {
-    pub pod: Option<Pod>,
-    pub(super) victims: BTreeMap<String, Option<Victims>>,
-}
-
-impl PreemptArgs {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
-        let mut args = Self::default();
-        Scanner::new(body).members(|scanner, key| {
-            match key {
-                "pod" => args.pod = pod(scanner)?,
-                "nodenametovictims" | "nodenametometavictims" => {
-                    args.victims.extend(scanner.value::<Option<BTreeMap<_, _>>>()?.unwrap_or_default());
-                }
-                _ => return Ok(false),
-            }
-            Ok(true)
-        })?;
-        if args.victims.len() > limits::NODES {
-            return Err(format!("NodeNameToMetaVictims: too many entries: the limit is {}", limits::NODES));
-        }
-        Ok(args)
-    }
-
-    /// The candidates, in the order that [`preempt_reply`](super::preempt_reply) expects their verdicts.
-    pub fn nodes(&self) -> NodeNames {
-        self.victims.keys().collect()
-    }
 }

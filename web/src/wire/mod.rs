@@ -4,13 +4,15 @@
 //! the first JSON value is ignored. Each error names the field.
 
 mod extender;
+mod preempt;
 mod reply;
 mod reservation;
 mod scan;
 #[cfg(test)]
 mod tests;
 
-pub use extender::{ExtenderArgs, PreemptArgs};
-pub use reply::{filter_reply, preempt_reply, prioritize_reply};
+pub use extender::ExtenderArgs;
+pub use preempt::{PreemptArgs, preempt_reply};
+pub use reply::{filter_reply, prioritize_reply};
 pub use reservation::parse_duration;
 pub(crate) use reservation::{NarrowRequest, ScoreRequest};

@@ -1,17 +1,17 @@
 //! What kube-scheduler is answered, written straight to bytes.
 
 use headroom_ledger::Verdicts;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{ExtenderArgs, PreemptArgs};
+use super::ExtenderArgs;
 
-fn write_string(out: &mut Vec<u8>, text: &str) {
+pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
     // Writing a string to memory cannot fail.
     let _ = serde_json::to_writer(out, text);
 }
 
 /// Ends a list whose items each end in a comma.
-fn close(out: &mut Vec<u8>, bracket: u8) {
+pub(super) fn close(out: &mut Vec<u8>, bracket: u8) {
     out.pop_if(|last| *last == b',');
     out.push(bracket);
 }
@@ -107,20 +107,4 @@ pub fn prioritize_reply(args: &ExtenderArgs<'_>, scores: &[u8]) -> Vec<u8> {
     }
     close(&mut out, b']');
     out
-}
-
-/// The candidates for which `keep` is true, by position, each with its victims unchanged.
-pub fn preempt_reply(args: &PreemptArgs, keep: impl Fn(usize) -> bool) -> Vec<u8> {
-    let kept =
-        args.victims.iter().enumerate().filter(|(index, _)| keep(*index)).map(|(_, (node, victims))| {
-            let pods = victims.iter().flat_map(|victims| &victims.pods);
-            let pods: Vec<Value> = pods
-                .map(|pod| json!({"UID": if pod.uid.is_empty() { &pod.metadata.uid } else { &pod.uid }}))
-                .collect();
-            (
-                node.clone(),
-                json!({"Pods": pods, "NumPDBViolations": victims.as_ref().map_or(0, |it| it.violations)}),
-            )
-        });
-    json!({"NodeNameToMetaVictims": Value::Object(kept.collect())}).to_string().into_bytes()
 }

@@ -59,21 +59,28 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut member: impl FnMut(&mut Self, &str) -> Result<bool, String>,
     ) -> Result<(), String> {
+        self.entries(|scanner, key| match member(scanner, &key.to_ascii_lowercase())? {
+            true => Ok(()),
+            false => scanner.value::<IgnoredAny>().map(drop),
+        })
+    }
+
+    /// Calls `entry` with each key of the object as it is written, to read its value.
+    pub fn entries(
+        &mut self,
+        mut entry: impl FnMut(&mut Self, &str) -> Result<(), String>,
+    ) -> Result<(), String> {
         if self.rest().starts_with(b"null") {
-            return Ok(());
+            return self.value();
         }
-        self.expect(b'{').map_err(|_| "the body is not a JSON object")?;
+        self.expect(b'{').map_err(|_| "expected a JSON object")?;
         if self.eat(b'}') {
             return Ok(());
         }
         loop {
             let key: String = self.value()?;
             self.expect(b':')?;
-            let read = match member(self, &key.to_ascii_lowercase()) {
-                Ok(false) => self.value::<IgnoredAny>().map(drop),
-                other => other.map(drop),
-            };
-            read.map_err(|why| format!("{}: {why}", excerpt(&key, 64)))?;
+            entry(self, &key).map_err(|why| format!("{}: {why}", excerpt(&key, 64)))?;
             if !self.eat(b',') {
                 return self.expect(b'}');
             }

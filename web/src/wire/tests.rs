@@ -49,12 +49,35 @@ fn errors_name_the_field() {
         ),
         (r#"{"NodeNames":["a",1]}"#, "NodeNames: invalid type: integer `1`, expected a string"),
         (r#"{"NodeNames":["a","b""#, "NodeNames: EOF while parsing a list"),
-        (r#"{"Nodes":[]}"#, "Nodes: expected a NodeList"),
-        ("[]", "the body is not a JSON object"),
+        (r#"{"Nodes":[]}"#, "Nodes: expected a JSON object"),
+        ("[]", "expected a JSON object"),
         (&deep, "extra: nested deeper than the limit of 100"),
     ] {
         assert_eq!(ExtenderArgs::parse(body.as_bytes()).unwrap_err(), error);
     }
+}
+
+#[test]
+fn a_small_body_cannot_ask_for_a_huge_reply() {
+    let long = "x".repeat(254);
+    let pod = |pod: Value| {
+        ExtenderArgs::parse(json!({"Pod": pod}).to_string().as_bytes()).map(|args| args.pod.unwrap())
+    };
+    let mounted = json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": long}}]}});
+    assert_eq!(pod(mounted).unwrap_err(), "Pod: spec: volumes: claimName: it is longer than any name can be");
+    assert_eq!(pod(json!({"other": "x".repeat(3 << 20)})).unwrap_err(), "Pod: too large: the limit is 3 MiB");
+
+    // An annotation is free text, so what it says must not turn the check off for the pod's real claims.
+    let hints =
+        |names: String| json!({"metadata": {"annotations": {"scheduler.deckhouse.io/extra-pvcs": names}}});
+    assert_eq!(pod(hints(format!("{long},a"))).unwrap().claims.len(), 1);
+    assert_eq!(pod(hints((0..1000).map(|n| format!("{n},")).collect())).unwrap().claims.len(), 257);
+    assert_eq!(Reason::new(Cause::InvalidClass, "é".repeat(1000)).message.len(), 503);
+
+    let pods = format!(r#"{{"Pods":[{}{{}}]}}"#, "{},".repeat(80_000));
+    let error =
+        PreemptArgs::parse(format!(r#"{{"NodeNameToMetaVictims":{{"a":{pods},"b":{pods}}}}}"#).as_bytes());
+    assert!(error.unwrap_err().starts_with("NodeNameToMetaVictims: b: too many entries"));
 }
 
 #[test]

@@ -1,0 +1,84 @@
+//! The preempt verb: candidates with their victims in, the same without some candidates out.
+
+use headroom_cluster::lenient;
+use headroom_ledger::{NodeNames, Pod};
+
+use super::extender::{AtMost, pod};
+use super::reply::{close, write_string};
+use super::scan::Scanner;
+use crate::limits;
+
+lenient! {
+    struct Victims {
+        pods = "Pods": Option<AtMost<Victim, { limits::VICTIMS }>>,
+        violations = "NumPDBViolations": i64,
+    }
+    struct Victim { uid = "UID": String, metadata = "metadata": Metadata }
+    struct Metadata { uid = "uid": String }
+}
+
+/// The body of a preempt request.
+#[derive(Debug, Default)]
+pub struct PreemptArgs {
+    pub pod: Option<Pod>,
+    pub nodes: NodeNames,
+    /// For each node, its victims as the reply has them.
+    victims: Vec<Vec<u8>>,
+    victim_count: usize,
+}
+
+impl PreemptArgs {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let mut args = Self::default();
+        Scanner::new(body).members(|scanner, key| {
+            match key {
+                "pod" => args.pod = pod(scanner)?,
+                "nodenametovictims" | "nodenametometavictims" => {
+                    scanner.entries(|scanner, node| {
+                        args.add(node, scanner.value::<Option<_>>()?.unwrap_or_default())
+                    })?;
+                }
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        Ok(args)
+    }
+
+    fn add(&mut self, node: &str, Victims { pods, violations }: Victims) -> Result<(), String> {
+        let pods = pods.map(|pods| pods.0).unwrap_or_default();
+        self.victim_count += pods.len();
+        if self.victim_count > limits::VICTIMS || self.nodes.len() == limits::NODES {
+            return Err(format!(
+                "too many entries: the limits are {} nodes and {} victims",
+                limits::NODES,
+                limits::VICTIMS
+            ));
+        }
+        let mut out = br#"{"Pods":["#.to_vec();
+        for pod in &pods {
+            out.extend_from_slice(br#"{"UID":"#);
+            write_string(&mut out, if pod.uid.is_empty() { &pod.metadata.uid } else { &pod.uid });
+            out.extend_from_slice(b"},");
+        }
+        close(&mut out, b']');
+        out.extend_from_slice(format!(r#","NumPDBViolations":{violations}}}"#).as_bytes());
+        self.nodes.push(node);
+        self.victims.push(out);
+        Ok(())
+    }
+}
+
+/// The candidates for which `keep` is true, by position, each with its victims unchanged.
+pub fn preempt_reply(args: &PreemptArgs, keep: impl Fn(usize) -> bool) -> Vec<u8> {
+    let mut out = br#"{"NodeNameToMetaVictims":{"#.to_vec();
+    for (index, victims) in args.victims.iter().enumerate().filter(|(index, _)| keep(*index)) {
+        write_string(&mut out, args.nodes.get(index));
+        out.push(b':');
+        out.extend_from_slice(victims);
+        out.push(b',');
+    }
+    close(&mut out, b'}');
+    out.push(b'}');
+    out
+}
