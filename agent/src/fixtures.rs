@@ -44,7 +44,7 @@ pub fn llvs(name: &str, patch: Value) -> LVMLogicalVolumeSnapshot {
     merged(json!({"metadata": {"name": name}, "spec": {"lvmLogicalVolumeName": "source"}}), patch)
 }
 
-/// A volume from `NAME ATTRIBUTES GIB [pool=P] [origin=O] [llv=OWNER] [llvs=OWNER]`.
+/// A volume from `NAME ATTRIBUTES GIB [used=MIB] [pool=P] [origin=O] [llv=OWNER] [llvs=OWNER]`.
 fn volume(line: &str) -> Volume {
     let words: Vec<_> = line.split(' ').collect();
     let option = |key| words.iter().find_map(|word| word.strip_prefix(key));
@@ -53,7 +53,7 @@ fn volume(line: &str) -> Volume {
         name: words[0].into(),
         attributes: words[1].into(),
         size: words[2].parse::<i64>().unwrap() * GI,
-        used: 0,
+        used: option("used=").map_or(0, |mebibytes| mebibytes.parse::<i64>().unwrap() << 20),
         pool: option("pool=").unwrap_or_default().into(),
         origin: option("origin=").unwrap_or_default().into(),
         tags: tags.iter().filter_map(|(key, tag)| Some(format!("{tag}{}", option(key)?))).collect(),

@@ -21,11 +21,12 @@ struct Entry<K> {
 pub struct Cache<K> {
     entries: BTreeMap<String, Entry<K>>,
     listed: bool,
+    corrected: Vec<String>,
 }
 
 impl<K> Default for Cache<K> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), listed: false }
+        Self { entries: BTreeMap::new(), listed: false, corrected: Vec::new() }
     }
 }
 
@@ -52,6 +53,20 @@ impl<K: Resource> Cache<K> {
 
     pub fn forget(&mut self, name: &str) {
         self.entries.remove(name);
+    }
+
+    /// Takes in a direct read.
+    pub fn correct(&mut self, name: &str, found: Option<K>) {
+        if self.get(name).map(|known| known.resource_version()) != found.as_ref().map(K::resource_version) {
+            self.corrected.push(name.to_owned());
+        }
+        self.forget(name);
+        found.map(|object| self.assume(object));
+    }
+
+    /// The names of the objects about which a direct read was news. The watch's event no longer will be.
+    pub fn take_corrected(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.corrected)
     }
 
     /// Returns the names of the objects about which the update was news.
@@ -134,6 +149,16 @@ mod tests {
         assert_eq!(version(&cache).unwrap(), "10");
         assert_eq!(cache.absorb(Update::Applied(object("x", 11).into())), ["a"]);
         assert_eq!(version(&cache).unwrap(), "11");
+    }
+
+    #[test]
+    fn what_a_direct_read_finds_is_news_once() {
+        let mut cache = Cache::default();
+        for (found, news) in [(None, 0), (Some(1), 1), (Some(1), 0), (Some(2), 1), (None, 1)] {
+            cache.correct("a", found.map(|version| object("x", version)));
+            assert_eq!(cache.take_corrected(), vec!["a"; news], "{found:?}");
+            assert_eq!(version(&cache), found.map(|version| version.to_string()));
+        }
     }
 
     #[test]

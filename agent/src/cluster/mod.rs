@@ -224,9 +224,9 @@ impl Cluster {
     /// Corrects the cache, and tells whether the object exists.
     async fn fetch<K: Kind>(&mut self, name: &str) -> Result<bool, ApiError> {
         let found = limited(self.api::<K>().get_opt(name)).await?;
-        let cache = K::cache(&mut self.resources);
-        cache.forget(name);
-        Ok(found.map(|object| cache.assume(object)).is_some())
+        let exists = found.is_some();
+        K::cache(&mut self.resources).correct(name, found);
+        Ok(exists)
     }
 
     async fn assume<K: Kind>(&mut self, sent: &K, written: Result<K, ApiError>) -> Result<Rc<K>, ApiError> {

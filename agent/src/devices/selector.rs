@@ -25,7 +25,15 @@ impl Selector {
                 && expression.values.as_ref().is_none_or(Vec::is_empty)
         };
         let mut faults = Vec::new();
-        for expression in expressions(filter).filter(|expression| !is_void(expression)) {
+        for mut expression in expressions(filter) {
+            // No label can have an invalid value, so the list means the same without it.
+            if let ("In" | "NotIn", Some(values)) = (expression.operator.as_str(), &mut expression.values) {
+                let invalid = values.extract_if(.., |value| !labels::is_value(value));
+                faults.extend(invalid.map(|value| format!("{value:?} is not a label value")));
+            }
+            if is_void(&expression) {
+                continue;
+            }
             match term(&expression) {
                 Ok(term) => self.terms.push(term),
                 Err(fault) => faults.push(fault),
@@ -97,6 +105,10 @@ mod tests {
             (json!({"key": "a", "operator": "Exists", "values": ["2"]}), true, true),
             (json!({"key": "a b", "operator": "Exists"}), true, true),
             (json!({"key": "a", "operator": "In", "values": ["/dev/sda"]}), true, true),
+            (json!({"key": "a", "operator": "NotIn", "values": ["/dev/sda", "1"]}), false, true),
+            (json!({"key": "a", "operator": "NotIn", "values": ["/dev/sda", "2"]}), true, true),
+            (json!({"key": "a", "operator": "In", "values": ["/dev/sda", "2"]}), false, true),
+            (json!({"key": "a", "operator": "In", "values": ["/dev/sda", "1"]}), true, true),
         ] {
             let filter = json!({"matchLabels": {"b": "2"}, "matchExpressions": [expression]});
             let mut selector = Selector::default();

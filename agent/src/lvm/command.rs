@@ -155,6 +155,11 @@ pub fn extend(group: &str, volume: &str, bytes: Option<i64>) -> Command {
     Command::lvm("lvextend", &[]).with(size).with([format!("{group}/{volume}")])
 }
 
+pub fn retag<'a>(group: &str, volume: &str, old: impl Iterator<Item = &'a String>, new: &str) -> Command {
+    let command = Command::lvm("lvchange", &[&format!("{group}/{volume}")]);
+    command.with(old.flat_map(|tag| ["--deltag", tag])).tagged(&[new])
+}
+
 pub fn activate(group: &str, volume: &str) -> Command {
     Command::lvm("lvchange", &["-ay", "-K", &format!("{group}/{volume}")])
 }

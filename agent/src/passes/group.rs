@@ -48,6 +48,7 @@ impl Worker {
                 Ok(_) if !is_fresh => {}
                 Ok(None) => break self.cluster.remove_finalizer(&mut resource).await?,
                 Ok(Some(step)) => {
+                    self.check_takes(&mut resource, &step).await?;
                     self.announce(&mut resource).await?;
                     let result = match done.contains(&step.command) {
                         true => Err(PassError::NoEffect(step.command.name)),
@@ -100,10 +101,18 @@ impl Worker {
         self.set_applied(resource, reason, "").await
     }
 
-    async fn take_step(&mut self, resource: &LVMVolumeGroup, step: &Step) -> Pass {
+    /// A disk that is refused changes nothing, so a group that works stays Ready.
+    async fn check_takes(&mut self, resource: &mut Rc<LVMVolumeGroup>, step: &Step) -> Pass {
         for device in &step.takes {
-            self.check_blank(device).await?;
+            if let Err(error) = self.check_blank(device).await {
+                self.set_applied(resource, "ValidationFailed", &error.to_string()).await?;
+                return Err(error);
+            }
         }
+        Ok(())
+    }
+
+    async fn take_step(&mut self, resource: &LVMVolumeGroup, step: &Step) -> Pass {
         self.change(&resource.spec.vg_name, step.command.clone()).await?;
         let taken = step.takes.iter().map(|device| device.status.path.clone());
         let relabelled: Vec<_> = taken.chain(step.frees.iter().cloned()).collect();
@@ -142,18 +151,7 @@ impl Worker {
                 if !matches!(error, ApiError::Outdated) {
                     warn!(self.log, "cannot report a group"; "name" => resource.name_any(), "error" => %error);
                 }
-                // A conflict may have brought in a new spec, of which the watch will now tell nothing new.
-                let (name, generation) = (resource.name_any(), resource.metadata.generation);
-                match self
-                    .cluster
-                    .resources
-                    .groups
-                    .get(&name)
-                    .is_some_and(|now| now.metadata.generation == generation)
-                {
-                    true => self.queue.nudge(Job::Group(name)),
-                    false => self.queue.wake(Job::Group(name)),
-                }
+                self.queue.nudge(Job::Group(resource.name_any()));
             }
         }
     }

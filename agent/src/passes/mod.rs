@@ -113,15 +113,28 @@ impl Worker {
             Change::Filter(update) => (resources.filters.absorb(update), |_| Job::Scan),
             Change::Volume(update) => (resources.volumes.absorb(update), Job::Volume),
             Change::Snapshot(update) => (resources.snapshots.absorb(update), Job::Snapshot),
-            Change::Group(update) => {
-                let mut names = resources.groups.absorb(update);
-                names.retain(|name| {
-                    resources.groups.get(name).is_none_or(|group| node_of(group) == self.args.node)
-                });
-                (names, Job::Group)
-            }
+            Change::Group(update) => (resources.groups.absorb(update), Job::Group),
         };
-        names.into_iter().for_each(|name| self.queue.wake(job(name)));
+        names.into_iter().for_each(|name| self.wake(job(name)));
+    }
+
+    fn wake(&mut self, job: Job) {
+        let is_elsewhere = matches!(&job, Job::Group(name)
+            if self.cluster.resources.groups.get(name).is_some_and(|group| node_of(group) != self.args.node));
+        if !is_elsewhere {
+            self.queue.wake(job);
+        }
+    }
+
+    /// The jobs of the objects that a direct read found changed.
+    fn corrected_jobs(&mut self) -> Vec<Job> {
+        let resources = &mut self.cluster.resources;
+        let scans = [resources.devices.take_corrected(), resources.filters.take_corrected()].concat();
+        (scans.into_iter().map(|_| Job::Scan))
+            .chain(resources.groups.take_corrected().into_iter().map(Job::Group))
+            .chain(resources.volumes.take_corrected().into_iter().map(Job::Volume))
+            .chain(resources.snapshots.take_corrected().into_iter().map(Job::Snapshot))
+            .collect()
     }
 
     pub fn next_job(&mut self) -> Option<Job> {
@@ -162,6 +175,12 @@ impl Worker {
             }
         };
         self.metrics.count_pass(kind, outcome);
+        for corrected in self.corrected_jobs() {
+            // The loser of a race keeps its short wait.
+            if corrected != job || outcome != "conflict" {
+                self.wake(corrected);
+            }
+        }
     }
 
     /// Marks the node's groups as unserved, so that no new volume is sent here.

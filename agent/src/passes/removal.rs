@@ -57,13 +57,20 @@ impl Worker {
         if !volume.is_active() {
             // Without the device, dd would make a file in its place.
             self.change(group, command::activate(group, &volume.name)).await?;
+            self.read_group(group).await?;
+        }
+        let overwrites_thin = volume.is_thin() && method != VolumeCleanup::Discard;
+        if overwrites_thin && let Err(cause) = self.check_room(group, &volume.name) {
+            // The volume may be written to while it waits, so the erasure begins anew.
+            self.erasures.remove(&uid);
+            return Err(PassError::Blocked(cause));
         }
         if self.erasures.get(&uid).is_none_or(|erasure| erasure.method != method) {
             if volume.is_open() {
                 return Err(PassError::Blocked("the volume is in use, so it is not erased yet".to_owned()));
             }
             self.set_volume_progress(resource, VolumePhase::Cleaning).await?;
-            let ranges = match volume.is_thin() && method != VolumeCleanup::Discard {
+            let ranges = match overwrites_thin {
                 true => self.mapped_ranges(group, volume).await?,
                 false => vec![Range { start: 0, end: volume.size }],
             };
@@ -83,6 +90,13 @@ impl Worker {
         // Should lvremove now fail because someone has opened the volume, it is erased anew.
         self.erasures.remove(&uid);
         Ok(true)
+    }
+
+    fn check_room(&self, group: &str, volume: &str) -> Result<(), String> {
+        let group = self.inventory.groups.iter().find(|listed| listed.name == group);
+        let found = group.and_then(|group| Some((group, group.volume(volume)?)));
+        let (group, volume) = found.ok_or("the volume is no longer listed")?;
+        cleanup::check_room(group, volume)
     }
 
     /// Overwriting all of a thin volume would allocate all of it, and could fill the pool.

@@ -61,7 +61,7 @@ impl Worker {
             // Creating needs no read first: if the inventory is out of date, LVM refuses.
             let needs_reading = match &plan {
                 Ok(Plan::Create(_)) => self.unread.contains(group),
-                Ok(Plan::Extend(_)) => true,
+                Ok(Plan::Adopt(_) | Plan::Extend(_)) => true,
                 Ok(Plan::Created { .. }) => !volume::was_created(resource),
                 Err(Obstacle::Gone) => phase != Some(VolumePhase::Failed),
                 _ => false,
@@ -72,7 +72,10 @@ impl Worker {
                     is_fresh = true;
                     continue;
                 }
-                Ok(Plan::Create(command)) => (command, VolumePhase::Pending),
+                Ok(Plan::Adopt(command)) if phase == Some(VolumePhase::Created) => {
+                    (command, VolumePhase::Created)
+                }
+                Ok(Plan::Create(command) | Plan::Adopt(command)) => (command, VolumePhase::Pending),
                 Ok(Plan::Extend(command)) => (command, VolumePhase::Resizing),
                 Ok(Plan::Created { bytes }) => return self.volume_created(resource, bytes).await,
                 // That the group cannot be seen just now says nothing about the volume.

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use headroom_cluster::resources::VolumeCleanup;
 
-use crate::lvm::{Command, command};
+use crate::lvm::{Command, Group, Volume, command};
+use crate::size;
 
 /// A few seconds of a slow disk.
 const OVERWRITE_PIECE: i64 = 128 << 20;
@@ -41,6 +42,32 @@ impl Erasure {
             self.left.extend(Some(piece.end..range.end).filter(|rest| !rest.is_empty()));
         }
     }
+}
+
+/// Overwriting a block that a snapshot or a clone shares takes a new one, and a full pool stops all its volumes.
+pub fn check_room(group: &Group, volume: &Volume) -> Result<(), String> {
+    let Some(pool) = group.volume(&volume.pool) else { return Ok(()) };
+    // LVM gives usage in hundredths of a percent, and none for an inactive volume.
+    let rounding = |volume: &Volume| volume.size / 10_000;
+    let mapped = |volume: &Volume| match volume.is_active() {
+        true => volume.used.saturating_add(rounding(volume)).min(volume.size),
+        false => volume.size,
+    };
+    // Origins do not tell what is shared, since LVM forgets one that is removed. But a shared block counts
+    // in each of its volumes, and only once in the pool.
+    let others = group.volumes.iter().filter(|other| other.pool == pool.name && other.name != volume.name);
+    let others = others.map(mapped).fold(0, i64::saturating_add);
+    let counted_twice = others.saturating_add(mapped(volume)) - (pool.used - rounding(pool)).max(0);
+    let (needed, free) = (mapped(volume).min(others).min(counted_twice), pool.size - mapped(pool));
+    if needed <= free {
+        return Ok(());
+    }
+    let [needed, free] = [needed, free].map(|bytes| size::format(bytes >> 20 << 20));
+    Err(format!(
+        "erasing the volume could fill the thin pool {}: about {needed} may be shared with snapshots or clones, \
+         and {free} is free. Delete those, or grow the pool",
+        pool.name
+    ))
 }
 
 /// The byte ranges of a thin volume that hold data, from thin_dump's XML, which has an element to a line.
@@ -121,6 +148,23 @@ mod tests {
             commands(VolumeCleanup::Discard, &ranges[..1]),
             ["blkdiscard -o 0 -l 138412032 /dev/vg/v"]
         );
+    }
+
+    #[test]
+    fn shared_blocks_are_overwritten_only_if_the_pool_has_room_for_copies() {
+        let (nearly_full, roomy) = ("p twi-aotz-- 1 used=800", "p twi-aotz-- 2 used=800");
+        for (pool, other, fits) in [
+            (nearly_full, "s Vwi-a-tz-- 1 used=600 pool=p origin=v", false),
+            (nearly_full, "sibling Vwi-a-tz-- 1 used=600 pool=p", false),
+            (nearly_full, "inactive Vwi---tz-k 1 pool=p origin=v", false),
+            (nearly_full, "diverged Vwi-a-tz-- 1 used=300 pool=p origin=v", true),
+            (nearly_full, "unrelated Vwi-a-tz-- 1 used=200 pool=p", true),
+            (nearly_full, "elsewhere Vwi-a-tz-- 1 used=600 pool=q", true),
+            (roomy, "s Vwi-a-tz-- 1 used=600 pool=p origin=v", true),
+        ] {
+            let group = crate::fixtures::group(&["v Vwi-a-tz-- 1 used=600 pool=p", pool, other]);
+            assert_eq!(check_room(&group, &group.volumes[0]).is_ok(), fits, "{pool}, {other}");
+        }
     }
 
     #[test]

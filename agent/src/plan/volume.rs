@@ -11,8 +11,12 @@ use crate::size::Request;
 #[derive(Debug, PartialEq)]
 pub enum Plan {
     Create(Command),
+    /// Tags an existing volume, so that an earlier owner of the same volume cannot claim it back.
+    Adopt(Command),
     Extend(Command),
-    Created { bytes: i64 },
+    Created {
+        bytes: i64,
+    },
 }
 
 pub fn is_contiguous(resource: &LVMLogicalVolume) -> bool {
@@ -32,9 +36,14 @@ pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -
         None => (group.size, group.free),
     };
     let bytes = request.aligned(whole, group.extent);
+    let tag = format!("{VOLUME_TAG}{}", resource.name_any());
 
     if let Some(existing) = group.volume(name) {
         check_own(view, resource, existing).map_err(Obstacle::Invalid)?;
+        if existing.tag(VOLUME_TAG) != resource.metadata.name.as_deref() {
+            let old = existing.tags.iter().filter(|old| old.starts_with(VOLUME_TAG) && **old != tag);
+            return Ok(Plan::Adopt(command::retag(&group.name, name, old, &tag)));
+        }
         if existing.size >= bytes {
             return Ok(Plan::Created { bytes: existing.size });
         }
@@ -47,7 +56,6 @@ pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -
     if parent.is_deleted() {
         return Err(Obstacle::Invalid(format!("LVMVolumeGroup {} is being deleted", parent.name_any())));
     }
-    let tag = format!("{VOLUME_TAG}{}", resource.name_any());
     let source =
         resource.spec.source.as_ref().map(|source| source_of(view, resource, source, group)).transpose()?;
     check_space(bytes.max(source.map_or(0, |source| source.size)), free)?;
@@ -95,7 +103,9 @@ fn check_own(view: View, resource: &LVMLogicalVolume, volume: &Volume) -> Result
         return refuse(&format!("belongs to LVMLogicalVolumeSnapshot {owner}"));
     }
     let tagged = volume.tag(VOLUME_TAG);
-    if tagged == resource.metadata.name.as_deref() {
+    let is_tagged = tagged == resource.metadata.name.as_deref();
+    // The finalizer is written before the tag. Without it, the tag was left by an earlier namesake.
+    if is_tagged && (resource.has_finalizer() || was_created(resource)) {
         return Ok(());
     }
     let by_tag =
@@ -104,10 +114,33 @@ fn check_own(view: View, resource: &LVMLogicalVolume, volume: &Volume) -> Result
     if let Some(rival) = by_tag.map(|rival| &**rival).or_else(by_status) {
         return refuse(&format!("belongs to LVMLogicalVolume {}", rival.name_any()));
     }
-    if resource.spec.source.is_some() && volume.origin.is_empty() && !was_created(resource) {
-        return refuse("is not a copy of the source");
+    if let Some(source) = resource.spec.source.as_ref().filter(|_| !was_created(resource)) {
+        let is_copy = match lv_name_of(view, resource, source) {
+            Some(name) if !volume.origin.is_empty() => volume.origin == name,
+            // LVM forgets an origin that is removed, and then only the tag can tell.
+            _ => is_tagged,
+        };
+        if !is_copy {
+            return refuse("is not a copy of the source");
+        }
     }
     Ok(())
+}
+
+/// The name of a source's volume, if it is in the resource's group.
+fn lv_name_of(view: View, resource: &LVMLogicalVolume, source: &VolumeSource) -> Option<String> {
+    let parent = &resource.spec.lvm_volume_group_name;
+    match source.kind {
+        SourceKind::LVMLogicalVolume => {
+            let original = view.resources.volumes.get(&source.name)?;
+            (original.spec.lvm_volume_group_name == *parent).then(|| original.spec.lv_name.clone())
+        }
+        SourceKind::LVMLogicalVolumeSnapshot => {
+            let original = view.resources.snapshots.get(&source.name)?;
+            let here = (view.node, view.resources.groups.get(parent)?.spec.vg_name.as_str());
+            snapshot::location(original).is_none_or(|at| at == here).then(|| snapshot::volume_name(original))
+        }
+    }
 }
 
 fn is_rival(resource: &LVMLogicalVolume, other: &LVMLogicalVolume) -> bool {
@@ -220,7 +253,7 @@ mod tests {
 
     fn plan(node: &Node, patch: Value) -> String {
         match apply(node.view(), &lvg(json!({})), &llv("v", patch)) {
-            Ok(Plan::Create(command) | Plan::Extend(command)) => command.to_string(),
+            Ok(Plan::Create(command) | Plan::Adopt(command) | Plan::Extend(command)) => command.to_string(),
             Ok(Plan::Created { bytes }) => format!("Created {}", crate::size::format(bytes)),
             Err(obstacle) => format!("{obstacle:?}"),
         }
@@ -229,7 +262,7 @@ mod tests {
     #[test]
     fn a_volume_is_created_grown_or_refused() {
         let sized = |size: &str| json!({"spec": {"size": size}});
-        let (thick, contiguous) = ("v -wi-a----- 2", json!({"spec": {"thick": {"contiguous": true}}}));
+        let (thick, contiguous) = ("v -wi-a----- 2 llv=v", json!({"spec": {"thick": {"contiguous": true}}}));
         for (volumes, patch, expected) in [
             (&[][..], sized("1G"), "lvcreate -ay -n vg/v -L 978944k -W y -y --addtag"),
             (&[], sized("100%"), "-L 10481664k"),
@@ -242,7 +275,7 @@ mod tests {
             (&[thick], sized("1Gi"), "Created 2Gi"),
             (&[thick], sized("100%"), "lvextend -L 10481664k vg/v"),
             (&[thick], sized("10Gi"), "NoSpace"),
-            (&["v owi-a-s--- 2"], sized("2Gi"), "Created 2Gi"),
+            (&["v owi-a-s--- 2 llv=v"], sized("2Gi"), "Created 2Gi"),
             (&[thick], contiguous, "contiguity"),
             (&["v twi-a-tz-- 1"], json!({}), "not a thick volume"),
             (&[POOL], thin(json!({"size": "100%"})), "lvcreate -ay -T vg/p -n v -V 3145728k"),
@@ -269,6 +302,8 @@ mod tests {
             "a Vwi-a-tz-- 2 pool=p llv=a",
             "s Vwi-a-tz-- 2 pool=p llvs=s",
             "hand-made Vwi-a-tz-- 0 pool=p",
+            "of-a Vwi-a-tz-- 0 pool=p origin=a",
+            "of-s Vwi-a-tz-- 0 pool=p origin=s",
         ]);
         node.resources.volumes.assume(llv("a", created(thin(json!({})))));
         node.resources.volumes.assume(llv("young", thin(json!({}))));
@@ -283,6 +318,11 @@ mod tests {
             (clone, "a", json!({"size": "3Gi"}), "NoSpace"),
             (clone, "a", json!({"thin": {"poolName": "q"}}), "same pool"),
             (clone, "a", json!({"actualLVNameOnTheNode": "hand-made"}), "not a copy of the source"),
+            (clone, "a", json!({"actualLVNameOnTheNode": "of-a"}), "lvchange vg/of-a --addtag"),
+            (clone, "a", json!({"actualLVNameOnTheNode": "of-s"}), "not a copy of the source"),
+            (clone, "none", json!({"actualLVNameOnTheNode": "of-a"}), "not a copy of the source"),
+            (restore, "s", json!({"actualLVNameOnTheNode": "of-s"}), "lvchange vg/of-s --addtag"),
+            (restore, "s", json!({"actualLVNameOnTheNode": "of-a"}), "not a copy of the source"),
             (clone, "young", json!({}), "Waiting"),
             (clone, "none", json!({}), "not found"),
             (clone, "far", json!({}), "another volume group"),
@@ -299,6 +339,7 @@ mod tests {
         let (new, old) = (json!({}), created(json!({})));
         for (volumes, own, rival, expected) in [
             (&["v -wi-a----- 1 llv=v"][..], &new, None, Ok(true)),
+            (&["v -wi-a----- 1 llv=v"], &new, Some(&old), Ok(false)),
             (&["v -wi-a----- 1"], &old, None, Ok(true)),
             (&["v -wi-a----- 1"], &old, Some(&new), Ok(true)),
             (&["v -wi-a----- 1"], &new, None, Ok(false)),
@@ -323,10 +364,27 @@ mod tests {
     }
 
     #[test]
+    fn an_adopted_volume_is_tagged_before_anything_else() {
+        let add = format!("--addtag {VOLUME_TAG}v");
+        let replace = format!("lvchange vg/v --deltag {VOLUME_TAG}gone {add}");
+        for (volume, patch, expected) in [
+            ("v -wi-a----- 1", json!({}), &*format!("lvchange vg/v {add}")),
+            ("v -wi-a----- 1 llv=gone", json!({}), &replace),
+            ("v -wi-a----- 1 llv=gone", json!({"spec": {"size": "2Gi"}}), &replace),
+            ("v -wi-a----- 1 llv=gone", created(json!({})), &replace),
+            ("v -wi-a----- 1 llv=v", json!({}), "Created 1Gi"),
+        ] {
+            assert_eq!(plan(&Node::with_group(&[volume]), patch), expected);
+        }
+    }
+
+    #[test]
     fn a_second_resource_cannot_adopt_the_volume_of_the_first() {
-        for (volume, first) in
-            [("v -wi-a----- 1 llv=first", json!({})), ("v -wi-a----- 1", created(json!({})))]
-        {
+        for (volume, first) in [
+            ("v -wi-a----- 1 llv=first", json!({})),
+            ("v -wi-a----- 1", created(json!({}))),
+            ("v -wi-a----- 1 llv=v", created(json!({}))),
+        ] {
             let mut node = Node::with_group(&[volume]);
             node.resources
                 .volumes

@@ -5,7 +5,7 @@ use headroom_integration::guest::Fault;
 use headroom_integration::{GI, With, eventually};
 use serde_json::json;
 
-use super::node::{CHANGES, Node, condition};
+use super::node::{CHANGES, Node, condition, selecting};
 
 #[tokio::test]
 async fn disks_and_groups_of_others_are_left_alone() -> Result<()> {
@@ -36,6 +36,12 @@ async fn disks_and_groups_of_others_are_left_alone() -> Result<()> {
         node.remove(&group).await?;
     }
     assert_eq!((node.count(&CHANGES), node.guest.sh(fingerprint).await?), (0, before));
+
+    let group = node.make(node.group(&[4], &[])).await?;
+    node.scene.cluster.patch(&group, selecting(&[3, 4])).await?;
+    let refused = node.until_condition(&group, "VGConfigurationApplied", "False", "type minix").await?;
+    assert_eq!(condition(&refused, "VGConfigurationApplied")["reason"], "ValidationFailed");
+    assert_eq!(refused["status"]["phase"], "Ready");
     Ok(())
 }
 
@@ -51,7 +57,22 @@ async fn a_volume_is_removed_only_by_its_own_resource() -> Result<()> {
     let checksum = node.fill("thin").await?;
     node.until(&group, json!({"thinPools": [{"allocatedSize": "16Mi"}]})).await?;
 
+    // A resource is force-deleted to keep its data, another adopts that, and the first comes back.
+    let first = node.make(node.volume("passed-on", "", "8Mi")).await?;
+    node.kill();
+    cluster.patch(&first, json!({"metadata": {"finalizers": null}})).await?;
+    node.remove(&first).await?;
+    node.start(&["--rescan-interval=1s"]).await?;
+    let heir = node.scene.named("heir");
+    node.make(node.volume("passed-on", "", "8Mi").with(json!({"metadata": {"name": heir}}))).await?;
+    let tag = format!("storage.deckhouse.io/lvmLogicalVolumeName={heir}");
+    assert_eq!(node.report("lvs -o lv_tags vg/passed-on").await?, [tag]);
+
     let changes = node.count(&CHANGES);
+    let first = cluster.create(&node.volume("passed-on", "", "8Mi")).await?;
+    node.until_condition(&first, "Ready", "False", &format!("belongs to LVMLogicalVolume {heir}")).await?;
+    node.remove(&first).await?;
+
     let other_name = json!({"metadata": {"name": node.scene.named("intruder")}});
     for (intruder, refusal) in [
         (node.volume("thin", "pool", "16Mi"), "belongs to LVMLogicalVolume"),
@@ -81,7 +102,10 @@ async fn a_volume_is_removed_only_by_its_own_resource() -> Result<()> {
     node.until_rescanned().await?;
 
     assert_eq!(node.count(&CHANGES), changes);
-    assert_eq!(node.report("lvs -o lv_name").await?, ["backup", "hand-made", "pool", "thick", "thin"]);
+    assert_eq!(
+        node.report("lvs -o lv_name").await?,
+        ["backup", "hand-made", "passed-on", "pool", "thick", "thin"]
+    );
     assert_eq!(node.checksum("/dev/vg/thin").await?, checksum);
     Ok(())
 }
