@@ -8,7 +8,6 @@
 //! The previous capacity is kept as long as some choice of the unsure volumes explains the report. If none
 //! does, something else took space, and the lower bound is the only safe figure until the volumes are sure.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::{Id, OFFER_TTL, Time};
@@ -63,14 +62,15 @@ pub(crate) struct Reading {
 
 #[derive(Debug, Default)]
 pub(crate) struct Account {
-    entries: BTreeMap<Id, Entry>,
-    unsure: BTreeSet<Id>,
+    /// Sorted. A pool has few volumes, and a tree's smallest node would be several times their size.
+    entries: Vec<(Id, Entry)>,
+    unsure: Vec<Id>,
     charged: i128,
     sure: i128,
     /// Deleted volumes that a report may still include.
     departed: Vec<(i64, Time)>,
     /// Holds whose volume may have been made without our having seen it.
-    promised: BTreeMap<Id, i64>,
+    promised: Vec<(Id, i64)>,
     capacity: Option<i128>,
     last_total: Option<i64>,
     /// A report has moved the capacity, and so may have folded in a deletion whose event can come until then.
@@ -85,12 +85,12 @@ impl Account {
     }
 
     pub fn volumes(&self) -> Vec<Id> {
-        self.entries.keys().copied().collect()
+        self.entries.iter().map(|&(volume, _)| volume).collect()
     }
 
     /// Changes what a volume is charged because the pool changed. If reports included it, they still do.
     pub fn resize(&mut self, volume: Id, share: Share, now: Time) {
-        let reported = self.entries.get(&volume).is_some_and(|entry| entry.landed_unsure() == 0);
+        let reported = self.entry(volume).is_some_and(|entry| entry.landed_unsure() == 0);
         self.set(volume, share, reported, now);
     }
 
@@ -123,18 +123,17 @@ impl Account {
         self.departed.extend(parts.into_iter().filter(|&size| size > 0).map(|size| (size, now)));
     }
 
-    /// Removes a volume that is no longer known to be here. Whatever it takes becomes unaccounted.
+    /// Removes a volume that is no longer known to be here. All of it becomes unaccounted until a report shows
+    /// otherwise, or another volume in flight could explain its space away.
     pub fn disown(&mut self, volume: Id) {
         if let Some(old) = self.take(volume) {
-            self.shift_capacity(-i128::from(old.sure));
+            self.shift_capacity(-i128::from(old.share.charged));
         }
     }
 
     pub fn promise(&mut self, hold: Id, size: Option<i64>) {
-        match size {
-            Some(size) => self.promised.insert(hold, size),
-            None => self.promised.remove(&hold),
-        };
+        self.promised.retain(|&(other, _)| other != hold);
+        self.promised.extend(size.map(|size| (hold, size)));
     }
 
     /// Drops what was learnt from reports, when the pool itself is gone.
@@ -142,9 +141,17 @@ impl Account {
         (self.capacity, self.last_total, self.rederived_until, self.before_fall) = (None, None, None, None);
     }
 
+    fn position(&self, volume: Id) -> Result<usize, usize> {
+        self.entries.binary_search_by_key(&volume, |&(other, _)| other)
+    }
+
+    fn entry(&self, volume: Id) -> Option<&Entry> {
+        Some(&self.entries[self.position(volume).ok()?].1)
+    }
+
     fn take(&mut self, volume: Id) -> Option<Entry> {
-        let entry = self.entries.remove(&volume)?;
-        self.unsure.remove(&volume);
+        let (_, entry) = self.entries.remove(self.position(volume).ok()?);
+        self.unsure.retain(|&other| other != volume);
         self.charged -= i128::from(entry.share.charged);
         self.sure -= i128::from(entry.sure);
         Some(entry)
@@ -154,25 +161,27 @@ impl Account {
         self.charged += i128::from(entry.share.charged);
         self.sure += i128::from(entry.sure);
         if entry.sure < entry.share.charged {
-            self.unsure.insert(volume);
+            self.unsure.push(volume);
         }
-        self.entries.insert(volume, entry);
+        self.entries.insert(self.position(volume).unwrap_or_else(|free| free), (volume, entry));
     }
 
     fn shift_capacity(&mut self, by: i128) {
         self.capacity.iter_mut().for_each(|capacity| *capacity += by);
-        self.before_fall.iter_mut().for_each(|(capacity, _)| *capacity += by);
+        // The volume that caused the shift could otherwise be counted again, to explain the fall.
+        self.before_fall.take_if(|_| by != 0);
     }
 
     fn unsure_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.unsure.iter().map(|volume| &self.entries[volume])
+        self.unsure.iter().filter_map(|&volume| self.entry(volume))
     }
 
     /// Settles the doubts that have outlived the report's lag. Only time can: a report that fits a volume may
     /// really show an earlier one of its size.
     pub fn let_time_pass(&mut self, lag: Duration, now: Time) {
         let ripe = |entry: &Entry| entry.landed_unsure() > 0 && entry.landed_at + lag <= now;
-        let volumes: Vec<Id> = self.unsure.iter().copied().filter(|id| ripe(&self.entries[id])).collect();
+        let volumes: Vec<Id> =
+            self.unsure.iter().copied().filter(|&id| self.entry(id).is_some_and(ripe)).collect();
         for volume in volumes {
             if let Some(entry) = self.take(volume) {
                 self.put(volume, Entry { sure: entry.share.on_disk, ..entry });
@@ -233,7 +242,7 @@ impl Account {
         }
         let sizes = (self.unsure_entries().flat_map(|entry| [entry.landed_unsure(), entry.in_flight()]))
             .chain(self.departed.iter().map(|&(size, _)| size))
-            .chain(self.promised.values().copied());
+            .chain(self.promised.iter().map(|&(_, size)| size));
         let mut sums = vec![0];
         for size in sizes.filter(|&size| size > 0).map(i128::from) {
             let grown: Vec<i128> =

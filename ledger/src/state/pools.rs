@@ -29,6 +29,7 @@ impl PoolId {
 
 /// All that a decision reads of a pool, in one cache line.
 #[derive(Debug, Clone, Copy, Default)]
+#[repr(align(64))]
 pub(crate) struct Balance {
     /// Held for volumes that are known to be coming here.
     pub firm: i128,

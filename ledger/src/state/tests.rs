@@ -323,6 +323,34 @@ fn a_volume_that_its_report_only_just_overtook_is_charged_once() {
 }
 
 #[test]
+fn a_volume_deleted_just_after_a_foreign_one_came_does_not_explain_it_away() {
+    let mut cluster = Cluster::with_volume(10);
+    cluster.report(70);
+    cluster.volume("a", 10, Phase::Leaving);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.report(80);
+    cluster.wait(3);
+    cluster.volume("b", 20, Phase::Pending);
+    assert_eq!(cluster.available(), 60);
+}
+
+#[test]
+fn another_claims_growth_does_not_explain_away_a_deleted_claims_volume() {
+    let mut cluster = Cluster::unlisted(true).listed(100);
+    cluster.claim(pinned("a", 20));
+    cluster.claim(pinned("b", 10));
+    cluster.report(70);
+    cluster.claim(bound("a", 20));
+    cluster.claim(bound("b", 10));
+    cluster.claim(bound("a", 30));
+    cluster.apply("b", Fact::Claim(None));
+    assert!(cluster.available() <= 60);
+    cluster.binding("a", 20);
+    cluster.wait(100);
+    assert_eq!(cluster.available(), 60);
+}
+
+#[test]
 fn each_direct_read_of_a_claim_keeps_it_anew() {
     let mut cluster = Cluster::unlisted(false).listed(100);
     for _ in 0..2 {
