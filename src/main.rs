@@ -9,6 +9,7 @@ mod crds;
 mod demo;
 mod inspect;
 mod logging;
+mod memory;
 mod remote;
 mod scheduler_config;
 mod serve;

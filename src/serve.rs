@@ -9,7 +9,7 @@ use slog::{Logger, info, warn};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::{connect, logging};
+use crate::{connect, logging, memory};
 
 /// Run the scheduler extender (what `headroom` does with no subcommand)
 #[derive(clap::Args)]
@@ -39,6 +39,7 @@ pub async fn run(args: Args) -> Result<()> {
         Some(path) => Service::on_snapshot(options, &Snapshot::read(path).map_err(|why| anyhow!(why))?),
         None => Service::on_cluster(options, cluster_options(&config).await?),
     };
+    actix::spawn(memory::keep_trimmed(service.clone()));
     let Config { listen, probes, tls, pool_metrics, .. } = config;
     let web = if args.snapshot.is_some() && args.config.is_none() {
         let (listen, probes) = SNAPSHOT_ADDRESSES;

@@ -22,7 +22,8 @@ use crate::api::{self, Failure};
 use crate::mailbox::{Handled, Meter};
 use crate::reservation::{Calibrate, Update};
 
-const PAGE_SIZE: u32 = 500;
+/// A page is parsed in one step, and every kind may have one in memory at once.
+const PAGE_SIZE: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Facts in one message, so that a relist never keeps a request waiting for long.

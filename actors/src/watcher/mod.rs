@@ -21,6 +21,10 @@ use crate::mailbox::{Handled, Meter, Metered};
 use crate::reservation::Mailbox;
 use crate::{Clock, Metrics, Standing};
 
+/// Still a third of a request thread's share of a busy processor, so that events are never starved.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
+
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub client: Client,
@@ -32,6 +36,10 @@ pub(crate) struct Shared {
 }
 
 pub(crate) fn start_all(shared: &Shared, arbiter: &ArbiterHandle, log: &Logger) {
+    // A relist keeps this thread busy, and a request must not wait for its time slice to end. Only on Linux
+    // is the priority the thread's own. If it cannot be set, only latency suffers.
+    #[cfg(target_os = "linux")]
+    arbiter.spawn_fn(|| _ = rustix::process::nice(NICENESS));
     for (position, kind) in shared.drivers.kinds().into_iter().enumerate() {
         let (shared, log) = (shared.clone(), log.clone());
         Watcher::start_in_arbiter(arbiter, move |context| {

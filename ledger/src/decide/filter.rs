@@ -95,8 +95,13 @@ impl Ledger {
         let mut shares = vec![Shares::default(); demands.len()];
         let mut verdicts = Verdicts { codes: Vec::with_capacity(nodes.len()), reasons: Vec::new() };
         let mut misses: Vec<Miss> = Vec::new();
-        let pools = self.pools.len();
+        let (pools, plain) = (self.pools.len(), judge.plain_demand());
         for (index, &node) in nodes.iter().enumerate() {
+            if let Some((pool, size)) = plain.and_then(|demand| judge.plain_fit(demand, node)) {
+                shares[0].add(pool, size, pools);
+                verdicts.codes.push(0);
+                continue;
+            }
             let code = match judge.judge(node, || names.get(index)) {
                 Ok(()) => {
                     for take in judge.takes.iter().filter(|take| take.size > 0) {

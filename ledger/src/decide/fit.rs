@@ -45,6 +45,23 @@ impl<'a> Judge<'a> {
         Self { ledger, demands, attachments, count_settling_slots: true, takes: Vec::new() }
     }
 
+    /// The pod's one claim, if only its pool's space can stand in its way. Most pods are like that.
+    pub fn plain_demand(&self) -> Option<&'a Demand> {
+        let [demand] = self.demands else { return None };
+        let is_new =
+            demand.needs_space && demand.size > 0 && demand.covered.is_empty() && demand.replicas.is_empty();
+        (is_new && demand.rules.is_empty() && self.attachments.is_empty()).then_some(demand)
+    }
+
+    /// A short cut past [`Judge::judge`] for a plain demand that fits: the pool, and the size there.
+    #[inline]
+    pub fn plain_fit(&self, demand: &Demand, node: NodeId) -> Option<(PoolId, i64)> {
+        let &Slot::One(pool) = demand.slot(node) else { return None };
+        let balance = self.ledger.pools.balance(pool);
+        let size = balance.round(demand.size);
+        balance.shortfall(size, size.into()).is_none().then_some((pool, size))
+    }
+
     /// `name` is needed only for a node that no fact has mentioned.
     #[inline]
     pub fn judge<'n>(&mut self, node: NodeId, name: impl Fn() -> &'n str) -> Result<(), Miss> {

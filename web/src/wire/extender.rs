@@ -139,7 +139,8 @@ fn compact_names(json: &[u8]) -> Option<NodeNames> {
         return None;
     }
     let (mut spans, mut start) = (Vec::with_capacity(quotes / 2), 0);
-    for end in memchr::memchr_iter(b',', inner).chain([inner.len()]) {
+    while start <= inner.len() {
+        let end = next_comma(inner, start);
         if end < start + 2 || inner[start] != b'"' || inner[end - 1] != b'"' {
             return None;
         }
@@ -148,4 +149,20 @@ fn compact_names(json: &[u8]) -> Option<NodeNames> {
     }
     let text = str::from_utf8(inner).ok().filter(|_| quotes == 2 * spans.len())?;
     Some(NodeNames::within(text.to_owned(), spans))
+}
+
+/// The position of the first comma from `start` on, or the length. Names are too short to repay a call to
+/// `memchr` each, so this tests eight bytes at a time in place.
+#[inline]
+fn next_comma(text: &[u8], mut start: usize) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    while let Some(bytes) = text[start..].first_chunk() {
+        let zero_at_commas = u64::from_le_bytes(*bytes) ^ (ONES * u64::from(b','));
+        let found = zero_at_commas.wrapping_sub(ONES) & !zero_at_commas & (ONES << 7);
+        if found != 0 {
+            return start + found.trailing_zeros() as usize / 8;
+        }
+        start += 8;
+    }
+    text[start..].iter().position(|&byte| byte == b',').map_or(text.len(), |offset| start + offset)
 }

@@ -25,6 +25,15 @@ fn keys_match_in_any_case_and_trailing_bytes_are_ignored() {
 }
 
 #[test]
+fn the_schedulers_own_spelling_takes_the_quick_path_for_names_of_any_length() {
+    let nodes: Vec<String> = (0..20).map(|length| "n-é".chars().cycle().take(length).collect()).collect();
+    let body = json!({"NodeNames": nodes}).to_string();
+    let args = ExtenderArgs::parse(body.as_bytes()).unwrap();
+    assert!(args.names_are_json);
+    assert_eq!(names(&args), nodes);
+}
+
+#[test]
 fn whole_nodes_are_answered_with_the_same_objects() {
     let node = json!({"metadata": {"name": "n1", "labels": {"a": "b"}}, "status": {"images": []}});
     let body = json!({"Pod": {}, "Nodes": {"metadata": {}, "items": [node]}, "NodeNames": null}).to_string();
