@@ -91,7 +91,7 @@ impl Config {
             bail!("it is larger than 1 MiB");
         }
         let documents: Vec<Value> = text::decode(bytes)
-            .and_then(|text| text::from_yaml_documents(&text))
+            .and_then(|text| text::from_yaml_documents(&text::unpasted(&text)))
             .map_err(|why| anyhow!(why))?;
         let mut keys = BTreeMap::new();
         for document in documents.into_iter().filter(|document| !document.is_null()) {
@@ -272,6 +272,7 @@ mod tests {
             format!("\u{feff}# ours\r\n---\r\n{}", ORIGINAL.replace('\n', " # why\r\n")).into_bytes(),
             ORIGINAL.replace('"', "").replace("log-level", "Log_Level").into_bytes(),
             br#"{"listen":":8099","health-probe-bind-address":":8081","log-level":3,"other":[1]}"#.into(),
+            format!("```yaml\n{}```\n", ORIGINAL.replace(": ", ":\u{a0}")).into_bytes(),
             utf16,
         ];
         for text in variants {

@@ -23,9 +23,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     }
 }
 
-/// Objects as they were before a trip through a bug report or a web page: without a Markdown fence around
-/// them, no-break spaces, or `//` comment lines in JSON. Lines keep their numbers.
-pub(crate) fn unpasted(text: &str) -> Cow<'_, str> {
+/// A file as it was before a trip through a bug report or a web page: without a Markdown fence around
+/// it, no-break spaces, or `//` comment lines in JSON. Lines keep their numbers.
+pub fn unpasted(text: &str) -> Cow<'_, str> {
     let is_fence = |line: &str| line.starts_with("```");
     let is_comment = |line: &str| line.trim_start().starts_with("//");
     let first =
