@@ -4,6 +4,7 @@ mod account;
 mod attach;
 mod claims;
 mod classes;
+mod derived;
 mod holds;
 mod nodes;
 mod pools;
