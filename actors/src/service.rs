@@ -324,3 +324,48 @@ impl Service {
         self.0.clock
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use headroom_cluster::snapshot::Snapshot;
+    use headroom_ledger::Settings;
+
+    use super::*;
+    use crate::Options;
+
+    const GROUP: &str = "
+        apiVersion: storage.deckhouse.io/v1alpha1
+        kind: LVMVolumeGroup
+        metadata: {name: vg}
+        status: {phase: Ready, vgSize: 100Gi, vgFree: 100Gi, nodes: [{name: node}]}";
+
+    #[test]
+    fn a_stalled_actor_sheds_requests_past_its_bound_and_those_that_timed_out_hold_nothing() {
+        actix::System::new().block_on(async {
+            let options = Options {
+                drivers: Drivers::new(["local.csi.storage.deckhouse.io"]).unwrap(),
+                settings: Settings::default(),
+                log: slog::Logger::root(slog::Discard, slog::o!()),
+            };
+            let service = Service::on_snapshot(options, &Snapshot::parse(GROUP.as_bytes()).unwrap());
+            let reserve = |id: usize, size, within| {
+                let (pools, ttl) = (Arc::from(["vg".to_owned()]), Duration::from_secs(600));
+                service.reserve(id.to_string().into(), size, pools, ttl, Instant::now() + within)
+            };
+            let (resume, resumed) = std::sync::mpsc::channel::<()>();
+            service.0.mailbox.post(Inspect(move |_: &mut ReservationActor, _| resumed.recv()));
+
+            let requests = (0..MAX_REQUESTS + 3).map(|id| reserve(id, 1, Duration::from_millis(10)));
+            assert!(join_all(requests).await.iter().all(Result::is_err));
+            let load = service.load();
+            assert_eq!((load.timeouts, load.rejections), (MAX_REQUESTS as u64, 3));
+            assert_eq!(load.depth, MAX_REQUESTS as i64 + 1);
+
+            drop(resume);
+            // An event is never shed, and is handled after all that came before it.
+            service.apply(Vec::new()).await;
+            assert_eq!(reserve(MAX_REQUESTS, 100 << 30, DEADLINE).await.unwrap().len(), 1);
+        });
+    }
+}

@@ -151,13 +151,24 @@ async fn a_node_s_volume_count_covers_volumes_in_use_and_held() -> Result<()> {
     let running = scene.pod("running", &["used"]).with(json!({"spec": {"nodeName": nodes[0]}}));
     let held = scene.claim("held", GI).with(objects::pinned_to(&nodes[0]));
     scene.cluster.create_all([running.clone(), held, scene.claim("new", GI)]).await?;
-    let (headroom, pod) = (scene.headroom().start().await?, scene.pod("new", &["new"]));
+    let relay = Relay::start(&plane).await?;
+    let (headroom, pod) = (scene.headroom_as(relay.kubeconfig()).start().await?, scene.pod("new", &["new"]));
     assert_eq!(headroom.filter(&pod, &nodes).await?.passed, nodes);
+    let has_asked_for_pods = || relay.requests().iter().any(|line| line.contains("/pods?"));
+    assert!(!has_asked_for_pods(), "no driver reports a count yet");
 
+    relay.hold("/pods?");
     let driver = json!({"name": LOCAL_DRIVER, "nodeID": nodes[0], "allocatable": {"count": 2}});
     let limit =
         object("storage.k8s.io/v1", "CSINode", &nodes[0]).with(json!({"spec": {"drivers": [driver]}}));
     scene.cluster.create(&limit).await?;
+    eventually("the pods are asked for", async || {
+        ensure!(has_asked_for_pods());
+        Ok(())
+    })
+    .await?;
+    assert!(headroom.filter(&pod, &nodes).await?.passed.contains(&nodes[1]), "a slow list stops no pod");
+    relay.mend();
     until_passed(&headroom, &pod, &nodes, &nodes[1..]).await?;
 
     scene.cluster.delete(&running).await?;

@@ -1,4 +1,4 @@
-//! Replicated volumes. The ModuleConfig is one for the whole cluster, so this is one test.
+//! Replicated volumes. The ModuleConfig is one for the whole cluster, so only one test uses the shared one.
 
 use anyhow::Result;
 use headroom_integration::objects::{DECKHOUSE_API, object};
@@ -78,4 +78,22 @@ async fn replicated_claims_are_judged_only_while_the_switch_is_on() -> Result<()
     scene.cluster.patch(&on, switch(json!("true"))).await?;
     until_passed(&headroom, &pod, &nodes, &nodes).await?;
     scene.cluster.delete(&on).await
+}
+
+#[tokio::test]
+async fn a_module_that_is_installed_later_is_followed_with_no_restart() -> Result<()> {
+    let _turn = heavy_turn().await;
+    let plane = ControlPlane::start_bare().await?;
+    let scene = Scene::on(&plane, "late-module").await?;
+    let is_required = |definition: &Value| {
+        ["LVMVolumeGroup", "LVMLogicalVolume"].iter().any(|kind| definition["spec"]["names"]["kind"] == *kind)
+    };
+    let (required, optional): (Vec<_>, Vec<_>) = definitions::for_tests()?.into_iter().partition(is_required);
+    scene.cluster.install(&required).await?;
+    let headroom = scene.headroom().start().await?;
+
+    scene.cluster.install(&optional).await?;
+    let nodes = add_storage(&scene).await?;
+    scene.cluster.create_all([scene.claim("data", 60 * GI), switch(json!(true))]).await?;
+    until_passed(&headroom, &scene.pod("db", &["data"]), &nodes, &nodes[1..]).await.map(drop)
 }
