@@ -117,6 +117,7 @@ impl Service {
             standing: standing.clone(),
             metrics: metrics.clone(),
             clock,
+            rest_until: Arc::new(tokio::time::Instant::now().into()),
         };
         watcher::start_all(&shared, &Arbiter::new().handle(), &log);
 

@@ -14,9 +14,9 @@ use headroom_ledger::facts::Change;
 use http::Request;
 use kube::api::{ListParams, WatchParams};
 use slog::{Logger, debug, error, info, warn};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{Event, Page, Shared, Unlisted, Watcher};
+use super::{Event, ListPosition, Page, Shared, Unlisted, Watcher};
 use crate::WatchState;
 use crate::api::{self, Failure};
 use crate::mailbox::{Handled, Meter};
@@ -25,6 +25,11 @@ use crate::reservation::{Calibrate, Update};
 /// A page is parsed in one step, and every kind may have one in memory at once.
 const PAGE_SIZE: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// After a page of a relist, the watchers rest for this multiple of the time that it took. The rest is capped,
+/// so that it adds little where the processor is short and pages are slow already.
+const REST_PER_WORK: u32 = 2;
+const LONGEST_REST: Duration = Duration::from_millis(5);
 
 /// Facts in one message, so that a relist never keeps a request waiting for long.
 const CHANGES_PER_SLICE: usize = 32;
@@ -150,7 +155,7 @@ impl Feed {
             let begun = Instant::now();
             self.watch(&mut version).await?;
             // A server that ends each watch at once must not be asked in a tight loop.
-            tokio::time::sleep_until(begun + FIRST_RETRY).await;
+            sleep_until(begun + FIRST_RETRY).await;
         }
     }
 
@@ -162,8 +167,7 @@ impl Feed {
             let request = self.request(|collection| collection.list(&parameters))?;
             let json = api::within(PAGE_TIMEOUT, self.shared.client.request_text(request)).await?;
             let page = Page { json, is_first: parameters.continue_token.is_none() };
-            let (changes, position) = self.tell(page).await?.map_err(Failure::Other)?;
-            self.forward(changes).await;
+            let position = self.take_page(page).await?;
             if position.r#continue.is_empty() {
                 let version = position.resource_version;
                 self.forward(self.tell(Unlisted::InList(version.parse().unwrap_or(0))).await?).await;
@@ -172,6 +176,20 @@ impl Feed {
             }
             parameters.continue_token = Some(position.r#continue);
         }
+    }
+
+    /// The first listing goes at full speed. Later ones take turns and rest, since requests are being served.
+    async fn take_page(&self, page: Page) -> Result<ListPosition, Failure> {
+        let mut rest_until = self.shared.rest_until.lock().await;
+        if self.shared.standing.borrow().listed {
+            sleep_until(*rest_until).await;
+        }
+        let begun = Instant::now();
+        let (changes, position) = self.tell(page).await?.map_err(Failure::Other)?;
+        *rest_until = Instant::now() + (begun.elapsed() * REST_PER_WORK).min(LONGEST_REST);
+        drop(rest_until);
+        self.forward(changes).await;
+        Ok(position)
     }
 
     /// Follows one watch until the server ends it.

@@ -15,7 +15,8 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use slog::{Logger, o, warn};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
 
 use crate::mailbox::{Handled, Meter, Metered};
 use crate::reservation::Mailbox;
@@ -33,6 +34,8 @@ pub(crate) struct Shared {
     pub standing: watch::Receiver<Standing>,
     pub metrics: Metrics,
     pub clock: Clock,
+    /// Held by the watcher whose page is being parsed: when the next page of a relist may be.
+    pub rest_until: Arc<Mutex<Instant>>,
 }
 
 pub(crate) fn start_all(shared: &Shared, arbiter: &ArbiterHandle, log: &Logger) {
