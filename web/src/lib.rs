@@ -7,6 +7,7 @@ mod forward;
 mod limits;
 mod probes;
 mod routes;
+mod scrape;
 mod server;
 mod telemetry;
 mod tls;
