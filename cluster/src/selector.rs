@@ -57,7 +57,7 @@ impl NodeSelector {
                 .map(|it| it.requirement(Subject::Name).filter(|_| it.key == "metadata.name"));
             labels.chain(fields).collect()
         };
-        Selector { terms: self.terms.iter().filter_map(term).filter(|term| !term.is_empty()).collect() }
+        Selector::any_of(self.terms.iter().filter_map(term).filter(|term| !term.is_empty()))
     }
 }
 
@@ -65,7 +65,7 @@ impl NodeSelector {
 pub(crate) fn allowed_topologies(terms: &[TopologyTerm]) -> Option<Selector> {
     let requirement = |it: &Expression| Requirement::new(label(&it.key), Operator::In, &it.values);
     let listed = terms.iter().map(|term| term.expressions.iter().map(requirement).collect::<Vec<_>>());
-    (!terms.is_empty()).then(|| Selector { terms: listed.filter(|term| !term.is_empty()).collect() })
+    (!terms.is_empty()).then(|| Selector::any_of(listed.filter(|term| !term.is_empty())))
 }
 
 impl LabelSelector {

@@ -62,7 +62,7 @@ pub struct Requirement {
     key: Option<u64>,
     is_name: bool,
     operator: Operator,
-    values: Vec<u64>,
+    values: Box<[u64]>,
 }
 
 impl Requirement {
@@ -72,7 +72,7 @@ impl Requirement {
             Subject::NameLabel(key) => (Some(fingerprint(key)), true),
             Subject::Name => (None, true),
         };
-        let mut values: Vec<u64> = values.iter().map(|value| fingerprint(value.as_ref())).collect();
+        let mut values: Box<[u64]> = values.iter().map(|value| fingerprint(value.as_ref())).collect();
         values.sort_unstable();
         Self { key, is_name, operator, values }
     }
@@ -99,12 +99,17 @@ impl Requirement {
 /// Matches a node that meets every requirement of at least one term.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
-    pub terms: Vec<Vec<Requirement>>,
+    /// With no spare capacity, since each node's volumes have a selector of their own.
+    terms: Box<[Box<[Requirement]>]>,
 }
 
 impl Selector {
+    pub fn any_of(terms: impl IntoIterator<Item = Vec<Requirement>>) -> Self {
+        Self { terms: terms.into_iter().map(Vec::into_boxed_slice).collect() }
+    }
+
     pub fn all_of(requirements: Vec<Requirement>) -> Self {
-        Self { terms: vec![requirements] }
+        Self::any_of([requirements])
     }
 
     /// Whether the node is known to match.

@@ -1,5 +1,6 @@
 //! Volume resources, and what each is charged in its pool.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -45,24 +46,67 @@ impl Record {
     }
 }
 
+/// A [`Record`] as it is kept. Nearly all are plain, and so take a quarter of the room.
+#[derive(Debug)]
+enum Stored {
+    /// Named after its owner, in a known pool, and either absent from the disk or of the size asked for.
+    Plain {
+        pool: PoolId,
+        bytes: i64,
+        has_actual_size: bool,
+        phase: Phase,
+    },
+    Other(Box<Record>),
+}
+
+impl Stored {
+    fn new(id: Id, record: Record) -> Self {
+        match record {
+            Record { owner, home: Home::Pool(pool), size: Size::Bytes(bytes), actual_size, phase }
+                if owner == id && actual_size.is_none_or(|actual| actual == bytes) =>
+            {
+                Self::Plain { pool, bytes, has_actual_size: actual_size.is_some(), phase }
+            }
+            record => Self::Other(Box::new(record)),
+        }
+    }
+
+    fn record(&self, id: Id) -> Cow<'_, Record> {
+        match *self {
+            Self::Plain { pool, bytes, has_actual_size, phase } => Cow::Owned(Record {
+                owner: id,
+                home: Home::Pool(pool),
+                size: Size::Bytes(bytes),
+                actual_size: has_actual_size.then_some(bytes),
+                phase,
+            }),
+            Self::Other(ref record) => Cow::Borrowed(record),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Volumes {
-    records: BTreeMap<Id, Record>,
+    records: BTreeMap<Id, Stored>,
     /// Owner and volume, for the few volumes that are not named after their owner.
     replicas: BTreeSet<(Id, Id)>,
     tagged: BTreeSet<(NodeId, Id)>,
 }
 
 impl Volumes {
+    fn get(&self, id: Id) -> Option<Cow<'_, Record>> {
+        self.records.get(&id).map(|stored| stored.record(id))
+    }
+
     /// The volume of this name, and the replicas that it owns.
-    fn named(&self, name: Id) -> impl Iterator<Item = (Id, &Record)> {
+    fn named(&self, name: Id) -> impl Iterator<Item = (Id, Cow<'_, Record>)> {
         let replicas = self.replicas.range((name, Id::MIN)..=(name, Id::MAX)).map(|&(_, volume)| volume);
-        std::iter::once(name).chain(replicas).filter_map(|id| Some((id, self.records.get(&id)?)))
+        std::iter::once(name).chain(replicas).filter_map(|id| Some((id, self.get(id)?)))
     }
 
     /// The pools that hold the volume of this name, or a replica of it.
     pub fn pools_of(&self, name: Id) -> Vec<PoolId> {
-        self.named(name).flat_map(|(_, record)| record.pools()).copied().collect()
+        self.named(name).flat_map(|(_, record)| record.pools().to_vec()).collect()
     }
 
     pub fn is_on_disk(&self, name: Id) -> bool {
@@ -70,11 +114,11 @@ impl Volumes {
     }
 
     pub fn copy_from(&mut self, other: &Self, name: Id) {
-        other.named(name).for_each(|(id, record)| self.insert(id, record.clone()));
+        other.named(name).for_each(|(id, record)| self.insert(id, record.into_owned()));
     }
 
-    fn implied(&self, id: Id) -> Option<&Record> {
-        self.records.get(&id).filter(|record| matches!(&record.home, Home::Tagged(at) if at.implied))
+    fn implied(&self, id: Id) -> Option<Cow<'_, Record>> {
+        self.get(id).filter(|record| matches!(&record.home, Home::Tagged(at) if at.implied))
     }
 
     fn insert(&mut self, id: Id, record: Record) {
@@ -84,11 +128,11 @@ impl Volumes {
         if let Home::Tagged(tagged) = &record.home {
             self.tagged.insert((tagged.node, id));
         }
-        self.records.insert(id, record);
+        self.records.insert(id, Stored::new(id, record));
     }
 
     fn remove(&mut self, id: Id) -> Option<Record> {
-        let record = self.records.remove(&id)?;
+        let record = self.records.remove(&id)?.record(id).into_owned();
         self.replicas.remove(&(record.owner, id));
         if let Home::Tagged(tagged) = &record.home {
             self.tagged.remove(&(tagged.node, id));
@@ -99,8 +143,7 @@ impl Volumes {
 
 impl Ledger {
     pub(super) fn set_volume(&mut self, id: Id, volume: Option<Volume>) {
-        let owner =
-            volume.as_ref().map(|volume| volume.owner).or(self.volumes.records.get(&id).map(|old| old.owner));
+        let owner = volume.as_ref().map(|volume| volume.owner).or(self.volumes.get(id).map(|old| old.owner));
         match volume {
             Some(Volume { owner, location, size, phase, actual_size, recent }) => {
                 let home = match location {
@@ -145,7 +188,7 @@ impl Ledger {
 
     /// With its claim gone, an implied volume is as large as its PersistentVolume says.
     pub(super) fn resize_implied_volume(&mut self, id: Id, capacity: i64) {
-        if let Some(record) = self.volumes.implied(id).cloned() {
+        if let Some(record) = self.volumes.implied(id).map(Cow::into_owned) {
             let (size, actual_size) = (Size::Bytes(capacity), Some(capacity));
             self.store_volume(id, Record { size, actual_size, ..record }, false);
         }
@@ -229,8 +272,8 @@ impl Ledger {
     /// Charges the pool's volumes anew, since percentages and rounding depend on its size and extent.
     pub(super) fn resize_volumes(&mut self, pool: PoolId) {
         for id in self.pools.account(pool).volumes() {
-            let Some(record) = self.volumes.records.get(&id) else { continue };
-            let share = self.share_of(record, pool);
+            let Some(record) = self.volumes.get(id) else { continue };
+            let share = self.share_of(&record, pool);
             let (now, owner) = (self.now, record.owner);
             self.pools.edit_account(pool, |account| account.resize(id, share, now));
             self.refresh_holders(id, Some(owner));
@@ -262,8 +305,10 @@ impl Ledger {
 
     /// What the volume of this name, or each replica of it, is charged in each pool.
     pub(crate) fn volume_sizes(&self, name: Id) -> Vec<(PoolId, i64)> {
-        let homes =
-            self.volumes.named(name).flat_map(|(_, record)| record.pools().iter().map(move |&p| (record, p)));
-        homes.map(|(record, pool)| (pool, self.share_of(record, pool).charged)).collect()
+        let mut sizes = Vec::new();
+        for (_, record) in self.volumes.named(name) {
+            sizes.extend(record.pools().iter().map(|&pool| (pool, self.share_of(&record, pool).charged)));
+        }
+        sizes
     }
 }
