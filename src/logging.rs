@@ -6,7 +6,7 @@ use slog::{Drain, Level, Logger, o};
 use slog_async::{Async, AsyncGuard, OverflowStrategy};
 
 /// Records that may wait for a slow stderr. Past it they are dropped and counted, so no request ever waits.
-const QUEUE_LENGTH: usize = 4096;
+const QUEUE_LENGTH: usize = 1024;
 
 /// Starts logging at `level`, from 0 (errors) to 4 (trace). Dropping the guard writes out what is queued.
 pub fn start(level: u8) -> (Logger, AsyncGuard) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::bytes::round_up;
 use crate::labels::{Labels, Selector};
-use crate::{DriverId, Id, Strategy};
+use crate::{DriverId, Id, Strategy, VolumeName};
 
 /// The present state of one object.
 #[derive(Debug, Clone)]
@@ -139,7 +139,7 @@ pub struct Claim {
     /// name apart.
     pub own_volume: Id,
     /// The name of its PersistentVolume.
-    pub bound_to: Option<Box<str>>,
+    pub bound_to: Option<VolumeName>,
     pub class: Option<Arc<str>>,
     pub provider: Provider,
     pub request: i64,

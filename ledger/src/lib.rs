@@ -21,6 +21,7 @@ mod settings;
 mod state;
 mod time;
 pub mod view;
+mod volume_name;
 
 pub use bytes::Bytes;
 pub use decide::{
@@ -32,5 +33,6 @@ pub use reason::{Cause, Reason};
 pub use settings::{Driver, DriverId, MAX_RESERVATIONS, OFFER_TTL, Settings, Spare, Strategy};
 pub use state::{HoldState, Ledger};
 pub use time::Time;
+pub use volume_name::VolumeName;
 
 type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -91,7 +91,7 @@ fn hash(name: &[u8]) -> u64 {
 }
 
 impl NameIndex {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<u32> {
         let name = name.as_bytes();
         self.entries.find(hash(name), |entry| entry.name(&self.bytes) == name).map(|entry| entry.number)

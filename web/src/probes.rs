@@ -20,7 +20,7 @@ pub(crate) async fn handle(request: HttpRequest, shared: Data<Arc<Shared>>) -> H
             .standing()
             .why_unready(service.clock().now())
             .map_or(Answer::text("ok"), Answer::unavailable),
-        "/metrics" => return scrape::answer(&shared).await,
+        "/metrics" => return scrape::answer(&shared),
         _ => Answer::error(StatusCode::NOT_FOUND, "not found"),
     };
     answer.into_response()

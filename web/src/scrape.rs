@@ -1,11 +1,13 @@
 //! The text of `/metrics`. It is sent in parts: whole, the gauges of 5,000 pools would take 6 MiB of buffers.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use actix_web::body::{BodyStream, BoxBody};
 use actix_web::web::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use headroom_actors::Service;
 use headroom_ledger::view::PoolView;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -17,24 +19,33 @@ use crate::server::Shared;
 
 const PREFIX: &str = "headroom";
 
-/// A scrape goes without the pools rather than wait longer.
+/// A scrape goes without the remaining pools rather than wait longer for the actor in all.
 const POOLS_TIMEOUT: Duration = Duration::from_secs(2);
 
-const POOLS_PER_PART: usize = 64;
+const POOLS_PER_PART: usize = 128;
 
-pub(crate) async fn answer(shared: &Shared) -> HttpResponse {
-    let (service, mut pools) = (&shared.service, Vec::new());
-    if shared.pool_metrics
-        && let Ok(Ok(all)) = tokio::time::timeout(POOLS_TIMEOUT, service.pools()).await
-    {
-        pools = all;
-    }
-    let mut registry = Registry::with_prefix(PREFIX);
+pub(crate) fn answer(shared: &Shared) -> HttpResponse {
+    let (service, mut registry) = (&shared.service, Registry::with_prefix(PREFIX));
     service.metrics().register(&mut registry, &service.standing(), service.clock().now());
     shared.telemetry.register(&mut registry);
-    let parts = [encode(&registry)].into_iter().chain(pool_parts(pools)).map(|part| part.map(Bytes::from));
+    let pools = stream::iter(shared.pool_metrics.then(|| service.clone())).flat_map(pool_slices);
+    let pools = pools.enumerate().map(|(part, pools)| encode_pools(pools, part == 0));
+    let parts = stream::iter([encode(&registry)]).chain(pools).map_ok(Bytes::from);
     let head = Answer::ok("text/plain; version=0.0.4; charset=utf-8", "").into_response();
-    head.set_body(BoxBody::new(BodyStream::new(futures::stream::iter(parts))))
+    head.set_body(BoxBody::new(BodyStream::new(parts)))
+}
+
+/// No slice is empty.
+fn pool_slices(service: Service) -> impl Stream<Item = Vec<PoolView>> {
+    let slices = stream::unfold((service, 0, POOLS_TIMEOUT), async |(service, start, patience)| {
+        let (end, asked) = (start + POOLS_PER_PART, Instant::now());
+        let read = service.inspect(move |ledger, _| {
+            (start < ledger.pool_positions()).then(|| ledger.pool_views(start..end))
+        });
+        let pools = tokio::time::timeout(patience, read).await.ok()?.ok()??;
+        Some((pools, (service, end, patience.checked_sub(asked.elapsed())?)))
+    });
+    slices.filter(|pools| std::future::ready(!pools.is_empty()))
 }
 
 fn encode(registry: &Registry) -> Result<String, fmt::Error> {
@@ -42,15 +53,14 @@ fn encode(registry: &Registry) -> Result<String, fmt::Error> {
     prometheus_text::encode(&mut text, registry).map(|()| text)
 }
 
-fn pool_parts(pools: Vec<PoolView>) -> impl Iterator<Item = Result<String, fmt::Error>> {
-    let (parts, mut pools) = (pools.len().div_ceil(POOLS_PER_PART), pools.into_iter());
-    (0..parts).map(move |part| {
-        let mut registry = Registry::with_prefix(PREFIX);
-        registry.register_collector(Box::new(PoolGauges(pools.by_ref().take(POOLS_PER_PART).collect())));
-        let text = encode(&registry)?;
-        // A family has its HELP and TYPE lines only once.
-        Ok(text.split_inclusive('\n').skip_while(|line| part > 0 && line.starts_with('#')).collect())
-    })
+fn encode_pools(pools: Vec<PoolView>, is_first: bool) -> Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix(PREFIX);
+    registry.register_collector(Box::new(PoolGauges(pools)));
+    // A family has its HELP and TYPE lines only once.
+    Ok(encode(&registry)?
+        .split_inclusive('\n')
+        .skip_while(|line| !is_first && line.starts_with('#'))
+        .collect())
 }
 
 #[derive(Debug)]
@@ -77,29 +87,5 @@ impl Collector for PoolGauges {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_parts_add_up_to_the_text_of_all_pools_at_once() {
-        let pool = |index: usize| {
-            let view = json!({
-                "name": format!("vg\n# {index}"), "nodes": ["node"], "ready": true, "total": index, "volumes": 1,
-                "unaccounted": 2, "reportedFree": 3, "spare": 4, "held": 5, "available": 6,
-            });
-            serde_json::from_value(view).unwrap()
-        };
-        for count in [1, POOLS_PER_PART, 2 * POOLS_PER_PART + 1] {
-            let pools: Vec<PoolView> = (0..count).map(pool).collect();
-            let mut whole = Registry::with_prefix(PREFIX);
-            whole.register_collector(Box::new(PoolGauges(pools.clone())));
-            assert_eq!(pool_parts(pools).collect::<Result<String, _>>(), encode(&whole));
-        }
     }
 }

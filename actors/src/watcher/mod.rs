@@ -56,7 +56,7 @@ pub(crate) fn start_all(shared: &Shared, arbiter: &ArbiterHandle, log: &Logger) 
             actix::spawn(
                 feed::Feed { shared, position, kind, watcher: context.address(), meter, log: feed_log }.run(),
             );
-            Watcher { kind, drivers, metrics, log, known: BTreeMap::new(), listing: 0 }
+            Watcher { kind, drivers, metrics, log, known: Versions::new(), awaited: Versions::new() }
         });
     }
 }
@@ -71,10 +71,13 @@ struct Watcher {
     drivers: Arc<Drivers>,
     metrics: Metrics,
     log: Logger,
-    /// For each object, the low bits of its resource version, and the listing that last showed it.
-    known: BTreeMap<Id, (u32, u32)>,
-    listing: u32,
+    known: Versions,
+    /// The objects from before a relist that it has not shown yet.
+    awaited: Versions,
 }
+
+/// For each object, the low bits of its resource version.
+type Versions = BTreeMap<Id, u32>;
 
 impl Actor for Watcher {
     type Context = Context<Self>;
@@ -92,8 +95,8 @@ impl Watcher {
     /// Returns the object's facts, or none if this version of it is known already.
     fn observe(&mut self, object: &Identity, json: &str) -> Vec<Change> {
         let (id, version) = (self.kind.id(object), object.version());
-        let old = self.known.insert(id, (version as u32, self.listing));
-        if version != 0 && old.is_some_and(|(old, _)| old == version as u32) {
+        let old = self.known.insert(id, version as u32).or_else(|| self.awaited.remove(&id));
+        if version != 0 && old == Some(version as u32) {
             return Vec::new();
         }
         self.kind.changes(&self.drivers, object, json, Some(Timestamp::now())).unwrap_or_else(|why| {
@@ -137,8 +140,8 @@ impl Handled<Watcher> for Page {
         let list: List<'_> = serde_json::from_str(&self.json).map_err(|error| error.to_string())?;
         let mut changes = Vec::new();
         if self.is_first {
-            watcher.listing = watcher.listing.wrapping_add(1);
-            changes.extend(watcher.kind.baseline(true).filter(|_| watcher.known.is_empty()));
+            watcher.awaited.append(&mut watcher.known);
+            changes.extend(watcher.kind.baseline(true).filter(|_| watcher.awaited.is_empty()));
         }
         for json in list.items.iter().flatten().map(|item| item.get()) {
             if let Some(object) = watcher.identify(json) {
@@ -161,10 +164,12 @@ impl Handled<Watcher> for Unlisted {
     const KIND: &'static str = "Unlisted";
     type Reply = Vec<Change>;
 
-    fn handle(self, Watcher { kind, drivers, known, listing, .. }: &mut Watcher) -> Vec<Change> {
+    fn handle(self, Watcher { kind, drivers, known, awaited, .. }: &mut Watcher) -> Vec<Change> {
         let (all, version) = if let Self::InList(version) = self { (false, version) } else { (true, 0) };
-        let gone = known.extract_if(.., |_, (_, shown_in)| all || shown_in != listing);
-        let removals = gone.flat_map(|(id, _)| kind.removals(drivers, id, version));
+        if all {
+            awaited.append(known);
+        }
+        let removals = std::mem::take(awaited).into_keys().flat_map(|id| kind.removals(drivers, id, version));
         removals.chain(kind.baseline(false).filter(|_| all)).collect()
     }
 }

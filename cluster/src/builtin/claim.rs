@@ -75,7 +75,7 @@ fn claim(context: &Context<'_>, json: &str) -> Result<Facts, String> {
     let claim = Claim {
         own_volume: Id::joined(&["pvc-", if metadata.uid.is_empty() { &name } else { &metadata.uid }]),
         name: name.into(),
-        bound_to: (!spec.volume.is_empty()).then(|| Box::from(&*spec.volume)),
+        bound_to: (!spec.volume.is_empty()).then(|| (*spec.volume).into()),
         class: (!class.is_empty()).then(|| class.into()),
         provider: context.drivers.provider(provisioner.unwrap_or_default()),
         request: spec.resources.requests.storage.0,

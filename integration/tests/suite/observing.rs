@@ -91,3 +91,16 @@ async fn a_caller_s_text_forges_no_line_in_the_log_the_cache_or_the_metrics() ->
     assert_eq!(headroom.logs().len(), headroom.process.output().lines().count(), "every line is JSON");
     Ok(())
 }
+
+#[tokio::test]
+async fn the_gauges_of_many_pools_are_one_family_with_each_series_once() -> Result<()> {
+    const POOLS: usize = 300;
+    let headroom = Headroom::on_snapshot(crate::sample::cluster(&[100; POOLS])).start().await?;
+    let text = headroom.probe.get("/metrics").await?.text;
+    let family: Vec<_> = text.lines().skip_while(|line| !line.contains("headroom_pool_bytes")).collect();
+    assert!(family[0].starts_with("# HELP") && family[1].starts_with("# TYPE"), "{:?}", &family[..2]);
+    let series: std::collections::BTreeSet<_> =
+        family.iter().filter(|line| line.starts_with("headroom_pool_bytes{")).collect();
+    assert_eq!((series.len(), family.len()), (5 * POOLS, 5 * POOLS + 2));
+    Ok(())
+}

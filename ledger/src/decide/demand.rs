@@ -174,7 +174,7 @@ impl Ledger {
             }
             match (&record.claim.bound_to, &record.claim.class) {
                 (Some(volume), _) if self.claims.binding(record.volume()).is_none() => {
-                    look_up(pod, Lookup::Binding(Arc::from(&**volume)))?;
+                    look_up(pod, Lookup::Binding(volume.to_string().into()))?;
                 }
                 (None, Some(class)) if self.class_of(record).is_none() => {
                     look_up(pod, Lookup::Class(class.clone()))?
@@ -189,7 +189,7 @@ impl Ledger {
         let Some(binding) = self.claims.binding(record.volume()) else {
             let message = format!(
                 "persistentvolume {:?} not found",
-                record.claim.bound_to.as_deref().unwrap_or_default()
+                record.claim.bound_to.as_ref().map(ToString::to_string).unwrap_or_default()
             );
             return Err(Obstacle::Failed(Reason::new(Cause::VolumeNotFound, message)));
         };

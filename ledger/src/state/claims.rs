@@ -23,7 +23,7 @@ pub(crate) struct ClaimRecord {
 impl ClaimRecord {
     /// The name of its volume, present or future.
     pub fn volume(&self) -> Id {
-        self.claim.bound_to.as_deref().map_or(self.claim.own_volume, Id::of)
+        self.claim.bound_to.as_ref().map_or(self.claim.own_volume, |name| Id::of(&name.to_string()))
     }
 
     pub fn class(&self) -> Option<Id> {

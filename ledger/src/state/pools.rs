@@ -105,7 +105,7 @@ pub(crate) struct Pools {
     by_name: Map<Arc<str>, PoolId>,
     /// Several objects may report on one pool for a while. Their figures are never added up.
     reports: Vec<Vec<(Id, Arc<PoolReport>)>>,
-    by_reporter: Map<Id, Vec<PoolId>>,
+    by_reporter: BTreeSet<(Id, PoolId)>,
     /// Pools that reach their nodes by label.
     selected: BTreeSet<PoolId>,
     changed: BTreeSet<PoolId>,
@@ -181,7 +181,9 @@ impl std::ops::Index<PoolId> for Pools {
 
 impl Ledger {
     pub(super) fn set_report(&mut self, reporter: Id, reports: Vec<PoolReport>) {
-        let mut touched = self.pools.by_reporter.remove(&reporter).unwrap_or_default();
+        let former = (reporter, PoolId(0))..=(reporter, PoolId(u32::MAX));
+        let mut touched: Vec<_> =
+            self.pools.by_reporter.extract_if(former, |_| true).map(|(_, pool)| pool).collect();
         for pool in &touched {
             self.pools.reports[pool.index()].retain(|(other, _)| *other != reporter);
         }
@@ -196,9 +198,7 @@ impl Ledger {
         }
         touched.retain(|pool| !reported.contains(pool));
         touched.extend(&reported);
-        if !reported.is_empty() {
-            self.pools.by_reporter.insert(reporter, reported);
-        }
+        self.pools.by_reporter.extend(reported.into_iter().map(|pool| (reporter, pool)));
         let mut nodes: Vec<NodeId> =
             touched.into_iter().flat_map(|pool| self.adopt_latest_report(pool)).collect();
         nodes.sort_unstable();

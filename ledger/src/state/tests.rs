@@ -38,7 +38,7 @@ fn pinned(name: &str, size: i64) -> Claim {
 }
 
 fn bound(name: &str, size: i64) -> Claim {
-    Claim { bound_to: Some(format!("pvc-{name}").into()), ..pinned(name, size) }
+    Claim { bound_to: Some(format!("pvc-{name}").as_str().into()), ..pinned(name, size) }
 }
 
 impl Cluster {

@@ -9,6 +9,7 @@ use headroom_ledger::{NodeNames, Pod};
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::compact::compact_names;
 use super::scan::Scanner;
 use crate::limits;
 
@@ -123,46 +124,4 @@ fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, St
         Ok(key == "items")
     })?;
     Ok(items)
-}
-
-/// Reads `["a","b"]` as Go writes it, at the speed of a copy. Anything else is left to serde.
-fn compact_names(json: &[u8]) -> Option<NodeNames> {
-    let inner = json.strip_prefix(b"[")?;
-    let inner = &inner[..memchr::memchr(b']', inner)?];
-    // Folds rather than `all` and `filter`, which would not be vectorised.
-    let (mut quotes, mut unusual) = (0, false);
-    for chunk in inner.chunks(128) {
-        quotes += usize::from(chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == b'"')));
-        unusual |= chunk.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'\\'));
-    }
-    if unusual || quotes / 2 > limits::NODES {
-        return None;
-    }
-    let (mut spans, mut start) = (Vec::with_capacity(quotes / 2), 0);
-    while start <= inner.len() {
-        let end = next_comma(inner, start);
-        if end < start + 2 || inner[start] != b'"' || inner[end - 1] != b'"' {
-            return None;
-        }
-        spans.push((start as u32 + 1, end as u32 - 1));
-        start = end + 1;
-    }
-    let text = str::from_utf8(inner).ok().filter(|_| quotes == 2 * spans.len())?;
-    Some(NodeNames::within(text.to_owned(), spans))
-}
-
-/// The position of the first comma from `start` on, or the length. Names are too short to repay a call to
-/// `memchr` each, so this tests eight bytes at a time in place.
-#[inline]
-fn next_comma(text: &[u8], mut start: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    while let Some(bytes) = text[start..].first_chunk() {
-        let zero_at_commas = u64::from_le_bytes(*bytes) ^ (ONES * u64::from(b','));
-        let found = zero_at_commas.wrapping_sub(ONES) & !zero_at_commas & (ONES << 7);
-        if found != 0 {
-            return start + found.trailing_zeros() as usize / 8;
-        }
-        start += 8;
-    }
-    text[start..].iter().position(|&byte| byte == b',').map_or(text.len(), |offset| start + offset)
 }

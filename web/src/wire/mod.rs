@@ -3,6 +3,7 @@
 //! As in Go, keys match in any letter case, unknown keys are skipped, `null` is absent, and whatever follows
 //! the first JSON value is ignored. Each error names the field.
 
+mod compact;
 mod extender;
 mod preempt;
 mod reply;

@@ -18,12 +18,16 @@ pub(super) fn close(out: &mut Vec<u8>, bracket: u8) {
 
 impl ExtenderArgs<'_> {
     /// Writes the names from `first` to `last` as JSON strings with commas between.
-    #[inline]
+    #[inline(always)]
     fn write_names(&self, out: &mut Vec<u8>, first: usize, last: usize) {
-        if self.names_are_json {
-            let quoted = self.nodes.span(first).start - 1..self.nodes.span(last).end + 1;
-            return out.extend_from_slice(&self.nodes.text().as_bytes()[quoted]);
+        if !self.names_are_json {
+            return self.encode_names(out, first, last);
         }
+        let quoted = self.nodes.span(first).start - 1..self.nodes.span(last).end + 1;
+        out.extend_from_slice(&self.nodes.text().as_bytes()[quoted]);
+    }
+
+    fn encode_names(&self, out: &mut Vec<u8>, first: usize, last: usize) {
         for index in first..=last {
             write_string(out, self.nodes.get(index));
             out.extend((index < last).then_some(b','));
