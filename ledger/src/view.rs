@@ -30,6 +30,9 @@ pub struct PoolView {
     pub held: i64,
     /// Negative if more is charged than the pool has.
     pub available: i64,
+    /// The largest single volume, if the driver states one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maximum_volume_size: Option<i64>,
     /// The percentage of a thin pool that is really written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thin_usage: Option<u8>,
@@ -149,6 +152,7 @@ impl Ledger {
             spare: pool.spare,
             held: clamp(balance.firm + balance.offered),
             available: clamp(balance.available()),
+            maximum_volume_size: report.and_then(|report| report.largest_volume),
             thin_usage: usage
                 .map(|(used, size)| (i128::from(used) * 100 / i128::from(size)).clamp(0, 100) as u8),
         }

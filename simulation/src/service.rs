@@ -119,7 +119,7 @@ impl World {
                 read.iter().try_for_each(|read| self.assume(read))?;
                 note!(self, "ledger: the read of {began} ms confirms");
                 self.counts.hit(Case::Confirmations);
-                self.service.ledger.confirm(claim, Time(began), Time(self.now));
+                self.service.ledger.confirm(claim, read.is_some(), Time(began), Time(self.now));
             }
             Task::Resume(reads) => {
                 reads.iter().try_for_each(|read| self.assume(read))?;

@@ -144,7 +144,8 @@ fn draw_group(page: &mut Page, group: &Group) {
             Text::new(BAD.bold(), cause.code()).and(BOLD, format!(", {count}: ")).and(PLAIN, message)
         }
     });
-    let (with_figures, bare): (Vec<_>, Vec<_>) = group.nodes.iter().partition(|node| !node.needs.is_empty());
+    let (with_figures, mut bare): (Vec<_>, Vec<_>) =
+        group.nodes.iter().partition(|node| !node.needs.is_empty());
     let rows = with_figures.iter().flat_map(|&node| {
         node.needs.iter().enumerate().map(move |(index, need)| Row {
             node,
@@ -152,8 +153,17 @@ fn draw_group(page: &mut Page, group: &Group) {
             is_first_of_node: index == 0,
         })
     });
+    let mut rest = group.count.saturating_sub(with_figures.len());
+    // Where others need space, a node that has the data already is the better one.
+    if group.cause.is_none() && !with_figures.is_empty() && !bare.is_empty() {
+        let names: Vec<_> = bare.drain(..).map(|it| &*it.node).collect();
+        rest = rest.saturating_sub(names.len());
+        page.line(Text::plain(format!(
+            "  With no new space: {}",
+            some_of(names.iter().copied(), names.len())
+        )));
+    }
     draw_figures(page, &rows.collect::<Vec<_>>());
-    let rest = group.count.saturating_sub(with_figures.len());
     let hint = if group.count > group.nodes.len() { " (`explain --all` lists them)" } else { "" };
     if !bare.is_empty() {
         page.line(
@@ -176,6 +186,10 @@ fn draw_figures(page: &mut Page, rows: &[Row<'_>]) {
     };
     let verdict = [
         Column::of_figures("NEEDED", rows, |row| Text::plain(Size::Up(row.need.needed).to_string())),
+        Column::of_figures("MAX VOLUME", rows, |row| {
+            let maximum = row.need.pool.maximum_volume_size;
+            maximum.map(|size| Text::plain(Size::Down(size).to_string())).unwrap_or_default()
+        }),
         Column::of_figures("SHORT BY", rows, short_by),
         Column::of_figures("SCORE", rows, |row| {
             once(row, row.node.score.map(|it| it.to_string()).unwrap_or_default())

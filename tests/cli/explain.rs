@@ -23,6 +23,7 @@ fn a_refusal_shows_the_arithmetic_and_the_way_out() {
 fn every_driver_is_explained() {
     headroom("explain pod/mixed", ON_FILE, "")
         .shows("volume-too-large, 1 node:")
+        .shows("NODE POOL TOTAL VOLUMES UNACCOUNTED HELD AVAILABLE NEEDED MAX VOLUME")
         .shows("- Ask for 25Gi instead of 30Gi in claim piece.");
     headroom("explain shop/restore", ON_FILE, "").shows("source-unknown, 2 nodes: [openebs]");
     let mirror = headroom("explain mirror", ON_FILE, "");
@@ -30,6 +31,37 @@ fn every_driver_is_explained() {
     mirror
         .shows("no-replica, 1 node:")
         .shows("Note: Claims not judged: share (the driver of StorageClass nfs");
+}
+
+#[test]
+fn a_shortfall_in_a_shared_pool_counts_once() {
+    let twin = "
+---
+kind: StorageClass
+metadata: {name: twin, annotations: {headroom.dev/shared-pool: disks}}
+provisioner: csi.example.com
+volumeBindingMode: WaitForFirstConsumer
+---
+{kind: CSIStorageCapacity, metadata: {name: twin}, storageClassName: twin, nodeTopology: {}, capacity: 10Gi}";
+    let cluster = std::fs::read_to_string(CLUSTER).unwrap() + twin + &twin.replace("twin", "other");
+    let claim = "{storageClassName: twin, resources: {requests: {storage: 12Gi}}}";
+    let pod = format!(
+        "
+---
+{{kind: PersistentVolumeClaim, metadata: {{name: c, namespace: shop}}, spec: {claim}}}
+---
+kind: Pod
+metadata: {{name: shared, namespace: shop}}
+spec: {{volumes: [{{name: a, persistentVolumeClaim: {{claimName: c}}}}]}}"
+    );
+    headroom("explain shared", ON_INPUT, &(cluster + &pod)).shows("Nearest miss: n1, short by 2Gi.");
+}
+
+#[test]
+fn a_node_that_has_the_data_comes_before_one_that_would_need_space() {
+    let cluster = std::fs::read_to_string(CLUSTER).unwrap();
+    let cluster = cluster.replace("volumeAccess: Local", "volumeAccess: EventuallyLocal");
+    headroom("explain mirror", ON_INPUT, &cluster).shows("fits, 2 nodes").shows("With no new space: n");
 }
 
 #[test]

@@ -34,6 +34,12 @@ fn replicas_take_their_space_from_the_next() {
 }
 
 #[test]
+fn new_space_is_what_the_driver_will_take() {
+    let set = SET.replace("{resources:", "{storageClassName: ebs, resources:").replace("40Gi", "1025Mi");
+    headroom("plan -f -", ON_FILE, &set).shows("db-1 2Gi n2").shows("openebs:n2/ebs 40Gi 10Gi 30Gi");
+}
+
+#[test]
 fn a_node_that_is_gone_takes_its_volumes_along() {
     assert_eq!(nodes("--without n1 --replicas 4", SET), json!([null, "n2", "n2", null]));
     assert_eq!(nodes("--without n1,n2 --replicas 1", SET), json!([null]));

@@ -8,6 +8,7 @@ use serde_json::Value;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_headroom");
 pub const CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/cluster.yaml");
 pub const ON_FILE: &[&str] = &["--snapshot", CLUSTER, "-n", "shop"];
+pub const ON_INPUT: &[&str] = &["--snapshot", "/dev/stdin", "-n", "shop"];
 pub const PODS: [&str; 4] = ["big", "mixed", "mirror", "restore"];
 pub const GI: i64 = 1 << 30;
 

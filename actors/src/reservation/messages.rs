@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use headroom_ledger::facts::Change;
+use headroom_ledger::facts::{Change, Fact};
 use headroom_ledger::{Id, Pod, Reservation, Time};
 
 use super::ReservationActor;
@@ -35,8 +35,9 @@ impl Handled<ReservationActor> for Calibrate {
         match self {
             Self::Watched(changes) => changes.into_iter().for_each(|change| ledger.apply(change, now)),
             Self::Confirmed { claim, found, read_at } => {
+                let exists = found.iter().any(|change| matches!(change.fact, Fact::Claim(Some(_))));
                 found.into_iter().for_each(|change| ledger.assume(change, now));
-                ledger.confirm(claim, read_at, now);
+                ledger.confirm(claim, exists, read_at, now);
             }
             Self::Restored { reservations, is_complete } => {
                 if is_complete {

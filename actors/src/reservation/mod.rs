@@ -121,7 +121,7 @@ impl ReservationActor {
             match &self.to_confirm {
                 // If the queue is full, the offer just lasts until its claim is bound or its TTL passes.
                 Some(queue) => drop(queue.try_send(claim)),
-                None => self.ledger.confirm(Id::of(&claim), self.clock.now(), self.clock.now()),
+                None => self.ledger.confirm(Id::of(&claim), true, self.clock.now(), self.clock.now()),
             }
         }
         for (state, gauge) in &self.hold_gauges {

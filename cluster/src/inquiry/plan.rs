@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use headroom_ledger::facts::{Change, Fact};
 use headroom_ledger::view::PoolView;
-use headroom_ledger::{Id, Pod, Sketch};
+use headroom_ledger::{HoldState, Id, Pod, Sketch};
 use serde::{Deserialize, Serialize};
 
-use super::question::{Unjudged, Workload, short_name};
+use super::question::{Unjudged, Workload};
 use super::{Detail, PodReport, Question, counted};
 
 /// Each explanation looks at every node in full.
@@ -45,7 +45,7 @@ pub struct PlannedPod {
     pub fits: bool,
     /// `None` also for a pod that fits anywhere because it has no managed claim.
     pub node: Option<Arc<str>>,
-    /// What its claims ask for that have no node yet.
+    /// The space that placing it takes, as its drivers round it.
     pub needed: i64,
 }
 
@@ -157,16 +157,17 @@ impl Planner {
         if managed.is_empty() {
             return PlannedPod { fits: !self.nodes.is_empty(), ..planned };
         }
-        let claims = pod.claims.iter().filter_map(|claim| self.sketch.claim(&claim.name));
-        planned.needed = claims
-            .filter(|claim| claim.bound_to.is_none() && claim.selected_node.is_none())
-            .filter(|claim| managed.iter().any(|managed| managed.name == short_name(&claim.name)))
-            .fold(0, |sum, claim| claim.request.saturating_add(sum));
-        if let Some(position) = self.sketch.place(pod, &self.nodes.iter().collect()) {
-            (planned.fits, planned.node) = (true, Some(self.nodes[position].clone()));
-            // kube-scheduler spreads replicas, so a node that has just had one loses the next tie.
-            self.nodes[position..].rotate_left(1);
-        }
+        let settled = self.sketch.held_by(pod, |state| state != HoldState::Offered);
+        let wanted = match self.sketch.place(pod, &self.nodes.iter().collect()) {
+            Some(position) => {
+                (planned.fits, planned.node) = (true, Some(self.nodes[position].clone()));
+                // kube-scheduler spreads replicas, so a node that has just had one loses the next tie.
+                self.nodes[position..].rotate_left(1);
+                self.sketch.held_by(pod, |_| true)
+            }
+            None => managed.iter().fold(0, |sum, claim| claim.needed.saturating_add(sum)),
+        };
+        planned.needed = wanted.saturating_sub(settled).max(0);
         planned
     }
 }

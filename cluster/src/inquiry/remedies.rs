@@ -99,7 +99,9 @@ fn advice(cause: Cause) -> Option<&'static str> {
         Cause::OutsideZones => "Add a node in one of the zones of the ReplicatedStorageClass.",
         Cause::ZoneTooSmall => "Add space until one zone has a node with room for each replica.",
         Cause::TooFewZones => "Add space in another zone.",
-        Cause::ClaimNotFound => "Create the claim.",
+        Cause::ClaimNotFound => {
+            "Create the claim. Kubernetes itself creates that of an ephemeral volume, and the pod's events say why it has not."
+        }
         Cause::ClaimDeleting => "Wait until the claim is gone, and create it again.",
         Cause::VolumeNotFound => "Restore the PersistentVolume, or create the claim again without it.",
         Cause::InvalidClass => "Create the StorageClass again, with the fault corrected.",

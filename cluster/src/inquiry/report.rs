@@ -54,7 +54,7 @@ pub struct Group {
 pub struct NodeReport {
     pub node: Arc<str>,
     pub score: Option<u8>,
-    /// Summed over its pools.
+    /// What its claims lack in all.
     pub short_by: i64,
     pub needs: Vec<Need>,
 }
@@ -134,7 +134,7 @@ fn group(verdicts: Vec<NodeVerdict>) -> Vec<Group> {
         if reason.as_ref().is_some_and(|(cause, _)| !is_about_space(*cause)) {
             needs.clear();
         }
-        let short_by = needs.iter().fold(0, |sum, need| need.short_by.saturating_add(sum));
+        let short_by = total_shortfall(&needs);
         by_reason.entry(reason).or_default().push(NodeReport { node, score, short_by, needs });
     }
     let group = |(reason, mut nodes): (Option<(Cause, String)>, Vec<NodeReport>)| {
@@ -149,6 +149,16 @@ fn group(verdicts: Vec<NodeVerdict>) -> Vec<Group> {
         (group.cause.map(|cause| !is_about_space(cause)), group.nodes[0].short_by, group.count)
     });
     groups
+}
+
+/// Claims that must fit in each of several pools take their space only once, so the worst of those counts.
+fn total_shortfall(needs: &[Need]) -> i64 {
+    let mut by_claims: BTreeMap<&[String], i64> = BTreeMap::new();
+    for need in needs {
+        let worst = by_claims.entry(&need.claims).or_default();
+        *worst = need.short_by.max(*worst);
+    }
+    by_claims.into_values().fold(0, i64::saturating_add)
 }
 
 fn is_about_space(cause: Cause) -> bool {

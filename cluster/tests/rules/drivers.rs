@@ -355,6 +355,19 @@ fn classes_that_declare_one_pool_draw_on_the_same_bytes() {
 }
 
 #[test]
+fn classes_that_share_a_pool_each_keep_their_own_maximum() {
+    let classes = ["csi", "xfs"].map(|name| class(name, CSI).annotated("headroom.dev/shared-pool", "vg"));
+    let limited = capacity("x", "xfs", 20).with(json!({"maximumVolumeSize": "6Gi"}));
+    let claims = [("a", "csi"), ("b", "csi"), ("x", "xfs")].map(|(name, class)| claim(name, class, 12));
+    let mut world = world(classes.into_iter().chain([capacity("c", "csi", 30), limited]).chain(claims));
+    assert_eq!(["a", "x"].map(|pod| world.ask(pod, "n1")), ["ok", "volume-too-large"]);
+    let classes = world.ledger.sketch(&[], world.now).classes();
+    let largest = |name| classes.iter().find(|class| &*class.name == name).unwrap().largest_claim;
+    assert_eq!(["csi", "xfs"].map(largest), [Some(20 << 30), Some(6 << 30)]);
+    assert_eq!([world.filter("a", "n1"), world.ask("b", "n1")], ["ok", "space-offered"]);
+}
+
+#[test]
 fn a_malformed_annotation_or_parameter_fails_only_what_it_concerns() {
     let mut world = world([
         topolvm_node("n1", &[("hdd", 10)]).annotated("capacity.topolvm.io/ssd", "plenty"),

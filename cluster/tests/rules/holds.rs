@@ -116,7 +116,9 @@ fn a_second_offer_outlives_the_first_attempts_pin_until_a_read_confirms_it() {
     assert_eq!(world.held("vg1 vg2"), [60, 60]);
     assert_eq!(world.ledger.take_claims_to_confirm(), ["shop/a".into()]);
     world.pass(1);
-    world.ledger.confirm(Id::of("shop/a"), world.now, world.now);
+    world.ledger.confirm(Id::of("shop/a"), false, world.now, world.now);
+    assert_eq!(world.held("vg1 vg2"), [60, 60], "a claim that is gone may have had its volume made on n2");
+    world.ledger.confirm(Id::of("shop/a"), true, world.now, world.now);
     assert_eq!(world.held("vg1 vg2"), [60, 0]);
 }
 

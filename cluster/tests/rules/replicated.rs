@@ -169,6 +169,7 @@ fn a_trans_zonal_volume_needs_room_in_enough_zones() {
         json!({"topology": "TransZonal", "failuresToTolerate": 1, "guaranteedMinimumDataRedundancy": 0});
     let mut world = world(replicated_class("Any").spec(spec));
     assert_eq!([world.ask("new", "n1"), world.ask("old", "n1")], ["too-few-zones", "ok"]);
+    assert!(world.message("new", "n1").contains("(2 x "), "it says how many replicas of what size");
     world.apply(group("vg3", "n3", 100, 20));
     assert_eq!(world.ask("new", NODES), "ok ok ok ok");
 }

@@ -8,9 +8,9 @@ use super::fit::Judge;
 use super::{Access, Lookup, Outcome, Pod};
 use crate::bytes::clamp;
 use crate::facts::{Change, Claim, Class, Fact, Placement, Provider, Source};
-use crate::state::{NodeId, Slot};
+use crate::state::{Hold, NodeId, Slot};
 use crate::view::{ClaimView, ClassView, Explanation, Need, NodeVerdict};
-use crate::{Cause, Id, Ledger, NodeNames, Reason, Time};
+use crate::{Cause, HoldState, Id, Ledger, NodeNames, Reason, Time};
 
 /// A copy of the ledger at one moment, for what-if questions. Its time stands still.
 pub struct Sketch(Ledger);
@@ -162,6 +162,17 @@ impl Sketch {
         Some(best)
     }
 
+    /// What the pod's claims hold in the states that `count`: each claim once, and rounded as in its pool.
+    pub fn held_by(&self, pod: &Pod, count: impl Fn(HoldState) -> bool) -> i64 {
+        let largest_charge = |hold: &Hold| {
+            let mut largest = 0;
+            hold.charges(|part, _, size| largest = largest.max(if count(part.state) { size } else { 0 }));
+            largest
+        };
+        let holds = pod.claims.iter().filter_map(|claim| self.0.holds.get(Id::of(&claim.name)));
+        holds.map(largest_charge).fold(0, i64::saturating_add)
+    }
+
     /// The managed classes by name, each with the largest claim that it can still take.
     pub fn classes(&mut self) -> Vec<ClassView> {
         let ledger = &mut self.0;
@@ -178,7 +189,7 @@ impl Sketch {
                 .nodes
                 .ids()
                 .filter(allowed)
-                .filter_map(|node| Some((ledger.largest_in(&layout[node.index()])?, node)));
+                .filter_map(|node| Some((ledger.largest_in(&class, &layout[node.index()])?, node)));
             let best = sizes.max_by_key(|&(size, node)| (size, Reverse(&ledger.nodes[node].name)));
             let metered = match class.placement {
                 Placement::Anywhere | Placement::Unmetered(_) => false,
@@ -209,10 +220,11 @@ impl Sketch {
 }
 
 impl Ledger {
-    fn largest_in(&self, slot: &Slot) -> Option<i64> {
+    fn largest_in(&self, class: &Class, slot: &Slot) -> Option<i64> {
         let sizes = slot.pools().iter().map(|&pool| {
             let balance = self.pools.balance(pool);
-            let size = clamp(balance.available()).min(balance.largest).max(0);
+            let largest = if self.is_only_shared(class, pool) { i64::MAX } else { balance.largest };
+            let size = clamp(balance.available()).min(largest).max(0);
             size - size % balance.extent.max(1)
         });
         match slot {

@@ -2,7 +2,7 @@
 
 use super::demand::{Demand, Rule};
 use crate::state::{Balance, Choice, NodeId, PoolId, Slot};
-use crate::{Cause, DriverId, Id, Ledger, Reason};
+use crate::{Bytes, Cause, DriverId, Id, Ledger, Reason};
 
 /// The first demand that a node fails, and why.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,9 +130,22 @@ impl<'a> Judge<'a> {
         if has_its_space || size == 0 { None } else { balance.shortfall(size, needed) }
     }
 
+    fn take_one_of_several(&mut self, index: usize, pool: PoolId) -> Option<Cause> {
+        let cause = self.take(index, pool)?;
+        let class = self.demands[index].class.as_ref();
+        if cause == Cause::VolumeTooLarge
+            && class.is_some_and(|class| self.ledger.is_only_shared(class, pool))
+        {
+            return self.ledger.pools.balance(pool).shortfall(0, self.needed(pool));
+        }
+        Some(cause)
+    }
+
     fn take_among(&mut self, index: usize, choice: &Choice) -> Option<Cause> {
         match choice {
-            Choice::Every(pools) => pools.iter().filter_map(|&pool| self.take(index, pool)).min(),
+            Choice::Every(pools) => {
+                pools.iter().filter_map(|&pool| self.take_one_of_several(index, pool)).min()
+            }
             Choice::Tightest(pools) => {
                 let demand = &self.demands[index];
                 let present = pools.iter().copied().find(|pool| demand.covered.contains(pool));
@@ -178,6 +191,7 @@ impl Ledger {
         let replica_class = self.classes.replica_class(Id::of(class));
         let pinned =
             self.claims.get(demand.id).and_then(|it| it.claim.selected_node.as_deref()).unwrap_or_default();
+        let replicas = || format!("{} x {}", replica_class.map_or(0, |it| it.replicas), Bytes(demand.size));
         let text = match cause {
             Cause::NoSpace => format!("{pool} does not have enough space for PVC {claim}"),
             Cause::SpaceOffered => {
@@ -241,10 +255,14 @@ impl Ledger {
                 format!("PVC {claim}: node is not in the zone of its replicas (topology=Zonal)")
             }
             Cause::ZoneTooSmall => format!(
-                "PVC {claim}: node's zone does not have enough space for all replicas (topology=Zonal)"
+                "PVC {claim}: node's zone does not have enough space for all replicas ({}, topology=Zonal)",
+                replicas()
             ),
             Cause::TooFewZones => {
-                format!("PVC {claim}: too few zones have space for a replica (topology=TransZonal)")
+                format!(
+                    "PVC {claim}: too few zones have space for a replica ({}, topology=TransZonal)",
+                    replicas()
+                )
             }
             Cause::ClaimNotFound
             | Cause::ClaimDeleting

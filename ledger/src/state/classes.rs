@@ -215,6 +215,11 @@ fn first_ready(here: &[PoolId], ranks: Option<&Ranks>, pools: &Pools) -> Slot {
 }
 
 impl Ledger {
+    /// Whether the pool is another class's view of the same bytes, whose largest volume does not bind this one.
+    pub(crate) fn is_only_shared(&self, class: &Class, pool: PoolId) -> bool {
+        matches!(&class.placement, Placement::Published { tag, .. } if !self.pools[pool].tags().contains(tag))
+    }
+
     pub(super) fn change_classes(&mut self, change: impl FnOnce(&mut Classes, &mut Pools)) {
         change(&mut self.classes, &mut self.pools);
         self.classes.forget_layouts();

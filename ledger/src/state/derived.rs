@@ -183,9 +183,11 @@ impl Ledger {
     }
 
     /// Says that the claim is as a read that began at `read_at` found it. Assume that read's result first.
-    pub fn confirm(&mut self, id: Id, read_at: Time, now: Time) {
+    ///
+    /// A claim that no longer `exists` says nothing of its pin, and its volume may lie wherever it was offered.
+    pub fn confirm(&mut self, id: Id, exists: bool, read_at: Time, now: Time) {
         self.advance(now);
-        if self.claims.get(id).is_some_and(|record| record.claim.selected_node.is_some()) {
+        if exists && self.claims.get(id).is_some_and(|record| record.claim.selected_node.is_some()) {
             self.edit_hold(id, |hold| drop(hold.offer.take_if(|offer| offer.made <= read_at)));
             self.calibrate_changed();
         }
