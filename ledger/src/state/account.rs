@@ -50,6 +50,21 @@ impl Entry {
     }
 }
 
+/// A part of a deleted volume.
+#[derive(Debug, Clone, Copy)]
+struct Departed {
+    volume: Id,
+    size: i64,
+    at: Time,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Promise {
+    hold: Id,
+    volume: Id,
+    size: i64,
+}
+
 /// What calibration needs of a report.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Reading {
@@ -68,9 +83,9 @@ pub(crate) struct Account {
     charged: i128,
     sure: i128,
     /// Deleted volumes that a report may still include.
-    departed: Vec<(i64, Time)>,
+    departed: Vec<Departed>,
     /// Holds whose volume may have been made without our having seen it.
-    promised: Vec<(Id, i64)>,
+    promised: Vec<Promise>,
     capacity: Option<i128>,
     last_total: Option<i64>,
     /// A report has moved the capacity, and so may have folded in a deletion whose event can come until then.
@@ -120,7 +135,12 @@ impl Account {
             self.shift_capacity(-i128::from(old.sure));
         }
         let parts = [old.sure, old.landed_unsure(), old.in_flight()];
-        self.departed.extend(parts.into_iter().filter(|&size| size > 0).map(|size| (size, now)));
+        self.departed.retain(|earlier| earlier.volume != volume);
+        self.departed.extend(parts.into_iter().filter(|&size| size > 0).map(|size| Departed {
+            volume,
+            size,
+            at: now,
+        }));
     }
 
     /// Removes a volume that is no longer known to be here. All of it becomes unaccounted until a report shows
@@ -131,9 +151,9 @@ impl Account {
         }
     }
 
-    pub fn promise(&mut self, hold: Id, size: Option<i64>) {
-        self.promised.retain(|&(other, _)| other != hold);
-        self.promised.extend(size.map(|size| (hold, size)));
+    pub fn promise(&mut self, hold: Id, volume: Id, size: Option<i64>) {
+        self.promised.retain(|other| other.hold != hold);
+        self.promised.extend(size.map(|size| Promise { hold, volume, size }));
     }
 
     /// Drops what was learnt from reports, when the pool itself is gone.
@@ -187,14 +207,14 @@ impl Account {
                 self.put(volume, Entry { sure: entry.share.on_disk, ..entry });
             }
         }
-        self.departed.retain(|&(_, at)| now < at + lag);
+        self.departed.retain(|it| now < it.at + lag);
         self.rederived_until.take_if(|until| *until <= now);
     }
 
     /// When time will next settle a doubt.
     pub fn next_due(&self, lag: Duration) -> Option<Time> {
         let landed = self.unsure_entries().filter(|entry| entry.landed_unsure() > 0);
-        let since = landed.map(|entry| entry.landed_at).chain(self.departed.iter().map(|&(_, at)| at));
+        let since = landed.map(|entry| entry.landed_at).chain(self.departed.iter().map(|it| it.at));
         since.map(|at| at + lag).chain(self.rederived_until).min()
     }
 
@@ -240,9 +260,12 @@ impl Account {
         if limit <= 0 {
             return 0;
         }
+        // A report shows one volume of a name at most, however often that was tried.
+        let is_tried_again =
+            |volume| self.entry(volume).is_some() || self.promised.iter().any(|it| it.volume == volume);
         let sizes = (self.unsure_entries().flat_map(|entry| [entry.landed_unsure(), entry.in_flight()]))
-            .chain(self.departed.iter().map(|&(size, _)| size))
-            .chain(self.promised.iter().map(|&(_, size)| size));
+            .chain(self.departed.iter().filter(|it| !is_tried_again(it.volume)).map(|it| it.size))
+            .chain(self.promised.iter().map(|it| it.size));
         let mut sums = vec![0];
         for size in sizes.filter(|&size| size > 0).map(i128::from) {
             let grown: Vec<i128> =

@@ -278,7 +278,8 @@ impl Ledger {
             }
         });
         for (pool, promised) in firm {
-            pools.edit_account(pool, |account| account.promise(id, promised));
+            let volume = self.volume_for(id);
+            self.pools.edit_account(pool, |account| account.promise(id, volume, promised));
         }
         let step = |count: &mut usize| *count = count.wrapping_add_signed(sign as isize);
         for part in hold.parts().filter(|part| !part.expired) {

@@ -233,6 +233,19 @@ fn unknown_rounding_does_not_forgive_a_foreign_volume() {
 }
 
 #[test]
+fn the_attempts_at_one_volume_do_not_add_up_to_explain_away_a_foreign_one() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(pinned("a", 10));
+    for _ in 0..2 {
+        cluster.volume("a", 10, Phase::Failed);
+        cluster.apply("pvc-a", Fact::Volume(None));
+    }
+    cluster.report(80);
+    cluster.volume("a", 10, Phase::Pending);
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
 fn a_deleted_claim_is_no_sign_that_its_volume_has_gone() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(bound("a", 10));
