@@ -183,7 +183,16 @@ impl Browser {
 
     /// Types over the text of a field.
     pub async fn fill(&mut self, selector: &str, text: &str) -> Result<()> {
-        self.click(selector).await?;
+        // An update of the page can move the field between aiming and clicking.
+        eventually(&format!("a click gives {selector} the focus"), async || {
+            self.click(selector).await?;
+            ensure!(
+                self.evaluate::<bool>(&format!("document.activeElement.matches({})", json!(selector)))
+                    .await?
+            );
+            Ok(())
+        })
+        .await?;
         self.evaluate::<()>("document.activeElement.select()").await?;
         self.send("Input.insertText", json!({"text": text})).await.map(drop)
     }

@@ -25,12 +25,15 @@ async fn ensure_console_is_empty(browser: &mut Browser) -> Result<()> {
 }
 
 async fn ensure_fits_a_phone(browser: &mut Browser) -> Result<()> {
+    let width: u32 = browser.evaluate("innerWidth").await?;
     let phone = json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false});
     browser.send("Emulation.setDeviceMetricsOverride", phone).await?;
     let root = "document.documentElement";
     let excess: i64 = browser.evaluate(&format!("{root}.scrollWidth - {root}.clientWidth")).await?;
     ensure!(excess == 0, "the page is {excess} pixels wider than a phone");
-    browser.send("Emulation.clearDeviceMetricsOverride", json!({})).await.map(drop)
+    browser.send("Emulation.clearDeviceMetricsOverride", json!({})).await?;
+    // The window grows back later, and a click that was aimed before then would miss.
+    browser.until(&format!("innerWidth === {width}")).await
 }
 
 #[tokio::test]
