@@ -250,7 +250,6 @@ impl Service {
             let (slice, all) = self
                 .inspect(move |ledger, _| (ledger.pool_views(start..end), ledger.pool_positions()))
                 .await?;
-            pools.reserve_exact(all.saturating_sub(start));
             pools.extend(slice);
             if end >= all {
                 pools.sort_unstable_by(|a: &PoolView, b| a.name.cmp(&b.name));

@@ -156,12 +156,10 @@ fn draw_group(page: &mut Page, group: &Group) {
     let mut rest = group.count.saturating_sub(with_figures.len());
     // Where others need space, a node that has the data already is the better one.
     if group.cause.is_none() && !with_figures.is_empty() && !bare.is_empty() {
-        let names: Vec<_> = bare.drain(..).map(|it| &*it.node).collect();
-        rest = rest.saturating_sub(names.len());
-        page.line(Text::plain(format!(
-            "  With no new space: {}",
-            some_of(names.iter().copied(), names.len())
-        )));
+        let names = some_of(bare.iter().map(|it| &*it.node), bare.len());
+        page.line(Text::plain(format!("  With no new space: {names}")));
+        rest = rest.saturating_sub(bare.len());
+        bare.clear();
     }
     draw_figures(page, &rows.collect::<Vec<_>>());
     let hint = if group.count > group.nodes.len() { " (`explain --all` lists them)" } else { "" };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use deckhouse::pool_name;
-use headroom_ledger::facts::{Placement, PoolReport, Provider, Reach, Sizing};
+use headroom_ledger::facts::{Phase, Placement, PoolReport, Provider, Reach, Sizing};
 use headroom_ledger::{Driver, DriverId};
 
 use crate::Kind;
@@ -129,6 +129,15 @@ fn native_module(provisioner: &str) -> Option<&'static Module> {
         topolvm::PROVISIONER | topolvm::LEGACY_PROVISIONER => Some(&topolvm::MODULE),
         openebs::PROVISIONER => Some(&openebs::MODULE),
         _ => None,
+    }
+}
+
+/// For a driver whose volume resources say only whether they have been made.
+fn phase(metadata: &Metadata, is_made: bool) -> Phase {
+    match (&metadata.deletion, is_made) {
+        (Some(_), _) => Phase::Leaving,
+        (None, true) => Phase::Created,
+        (None, false) => Phase::Pending,
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_ledger::facts::{
-    Fact, Location, Phase, Placement, PoolReport, Reach, Size, Sizing, TagPattern, Volume,
+    Fact, Location, Placement, PoolReport, Reach, Size, Sizing, TagPattern, Volume,
 };
 use regex_lite::Regex;
 
-use super::{Module, report};
+use super::{Module, phase, report};
 use crate::builtin::StorageClass;
 use crate::kind::{Context, Facts, Kind, Stage, parse};
 use crate::lenient;
@@ -99,11 +99,7 @@ fn volume(context: &Context<'_>, json: &str) -> Result<Facts, String> {
         owner: context.id,
         location: Location::Pool(pool_name(&spec.node, &spec.group)),
         size: Size::Bytes(spec.capacity.0),
-        phase: match (&metadata.deletion, ready) {
-            (Some(_), _) => Phase::Leaving,
-            (None, true) => Phase::Created,
-            (None, false) => Phase::Pending,
-        },
+        phase: phase(&metadata, ready),
         actual_size: spec.capacity.if_positive().filter(|_| ready),
         recent: context.is_recent(&metadata, REPORT_LAG),
     });

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_ledger::Id;
-use headroom_ledger::facts::{Fact, Location, Phase, Placement, PoolReport, Reach, Size, Sizing, Volume};
+use headroom_ledger::facts::{Fact, Location, Placement, PoolReport, Reach, Size, Sizing, Volume};
 
-use super::{Module, report};
+use super::{Module, phase, report};
 use crate::builtin::StorageClass;
 use crate::kind::{Context, Facts, Kind, Stage, parse};
 use crate::lenient;
@@ -102,11 +102,7 @@ fn volume(provisioner: &str, context: &Context<'_>, json: &str) -> Result<Facts,
         owner: Id::of(if spec.name.is_empty() { &metadata.name } else { &spec.name }),
         location: Location::Tagged { tag: tag(provisioner, &spec.class), node: spec.node.0 },
         size: Size::Bytes(spec.size.0),
-        phase: match (&metadata.deletion, created) {
-            (Some(_), _) => Phase::Leaving,
-            (None, true) => Phase::Created,
-            (None, false) => Phase::Pending,
-        },
+        phase: phase(&metadata, created),
         actual_size: status.size.if_positive().filter(|_| created),
         recent: context.is_recent(&metadata, REPORT_LAG),
     });

@@ -100,8 +100,8 @@ impl Claims {
     /// Copies one claim and its PersistentVolume.
     pub fn copy_from(&mut self, other: &Self, id: Id) {
         let Some(record) = other.records.get(&id) else { return };
-        self.bindings
-            .extend(other.binding(record.volume()).map(|binding| (record.volume(), binding.clone())));
+        let volume = record.volume();
+        self.bindings.extend(other.binding(volume).map(|binding| (volume, binding.clone())));
         self.records.insert(id, record.clone());
     }
 
@@ -169,8 +169,9 @@ impl Ledger {
 
     fn take_claim(&mut self, id: Id) -> Option<Box<ClaimRecord>> {
         let old = self.claims.records.remove(&id)?;
-        if self.claims.of_volume(old.volume()) == Some(id) {
-            self.claims.by_volume.remove(&old.volume());
+        let volume = old.volume();
+        if self.claims.of_volume(volume) == Some(id) {
+            self.claims.by_volume.remove(&volume);
         }
         self.claims.pinned.remove(&(self.selected_node(&old).unwrap_or(NodeId::UNKNOWN), id));
         Some(old)

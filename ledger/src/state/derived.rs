@@ -43,7 +43,8 @@ impl Ledger {
             let covered = self.volumes.pools_of(id);
             return self.edit_hold(id, |hold| hold.cover(covered));
         };
-        let (name, volumes) = (record.claim.name.clone(), self.volume_sizes(record.volume()));
+        let volume = record.volume();
+        let (name, volumes) = (record.claim.name.clone(), self.volume_sizes(volume));
         let (node, pinned) = (self.selected_node(record), record.awaits_volume());
         let has_landed =
             node.is_some_and(|node| volumes.iter().any(|(pool, _)| self.nodes[node].pools.contains(pool)));
@@ -63,7 +64,7 @@ impl Ledger {
         };
         // A volume that is not on disk may be that of a failed attempt, and about to be deleted.
         if has_landed
-            && self.volumes.is_on_disk(record.volume())
+            && self.volumes.is_on_disk(volume)
             && let Some(record) = self.claims.get_mut(id)
         {
             record.landing_until = Time::default();
