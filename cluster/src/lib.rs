@@ -9,6 +9,10 @@ pub mod inquiry;
 mod kind;
 pub mod lenient;
 mod metadata;
+#[doc(hidden)]
+pub mod names;
+#[doc(hidden)]
+pub mod pager;
 pub mod quantity;
 pub mod resources;
 mod selector;

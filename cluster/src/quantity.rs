@@ -1,10 +1,17 @@
 //! Kubernetes quantities as byte counts, computed with integers so that no byte is lost to rounding.
+//!
+//! No crate serves: k8s-openapi's `Quantity` only wraps the text, and kube_quantity computes in `f64`, which
+//! drops bytes above 8 Pi, and reads a bare `Gi` as zero.
+
+use headroom_ledger::Bytes;
 
 /// Why a text is not a size.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum QuantityError {
+    /// The text, cut short if it is long, is not in Kubernetes' notation.
     #[error("{0:?} is not a quantity such as 10Gi or 500M")]
     Malformed(String),
+    /// The text ends in `%`, but what stands before is no whole number up to 100.
     #[error("{0:?} is not a percentage from 0% to 100%")]
     Percentage(String),
 }
@@ -21,7 +28,7 @@ pub fn parse(text: &str) -> Result<i64, QuantityError> {
         None => (false, trimmed.strip_prefix('+').unwrap_or(trimmed)),
     };
     let bytes = (trimmed.len() <= MAX_LENGTH).then(|| magnitude(unsigned)).flatten();
-    let bytes = bytes.ok_or_else(|| QuantityError::Malformed(excerpt(text)))?;
+    let bytes = bytes.ok_or_else(|| QuantityError::Malformed(shortened(text)))?;
     Ok(if negative { -bytes } else { bytes })
 }
 
@@ -30,11 +37,38 @@ pub fn parse_percent(text: &str) -> Result<Option<u8>, QuantityError> {
     let Some(number) = text.trim().strip_suffix('%') else { return Ok(None) };
     match number.trim_end().parse() {
         Ok(percent @ 0..=100) => Ok(Some(percent)),
-        _ => Err(QuantityError::Percentage(excerpt(text))),
+        _ => Err(QuantityError::Percentage(shortened(text))),
     }
 }
 
-fn excerpt(text: &str) -> String {
+/// A size as a spec or a setting gives it.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BytesOrPercent {
+    /// A quantity, which may be zero or negative.
+    Bytes(i64),
+    /// From 0 to 100, of a whole that the caller knows.
+    Percent(u8),
+}
+
+impl std::str::FromStr for BytesOrPercent {
+    type Err = QuantityError;
+
+    fn from_str(text: &str) -> Result<Self, QuantityError> {
+        match parse_percent(text)? {
+            Some(percent) => Ok(Self::Percent(percent)),
+            None => parse(text).map(Self::Bytes),
+        }
+    }
+}
+
+/// The exact quantity, with the largest binary suffix that divides it.
+#[doc(hidden)]
+pub fn format(bytes: i64) -> String {
+    Bytes(bytes).to_string()
+}
+
+fn shortened(text: &str) -> String {
     text.chars().take(MAX_LENGTH).collect()
 }
 
@@ -121,6 +155,22 @@ mod tests {
         assert_eq!(parse_percent("50%"), Ok(Some(50)));
         assert_eq!(parse_percent("50Gi"), Ok(None));
         assert!(parse_percent("101%").is_err() && parse_percent("%").is_err());
+    }
+
+    #[test]
+    fn a_size_is_a_quantity_or_a_percentage() {
+        assert_eq!("1Ki".parse(), Ok(BytesOrPercent::Bytes(1024)));
+        assert_eq!("5%".parse(), Ok(BytesOrPercent::Percent(5)));
+        assert_eq!("101%".parse::<BytesOrPercent>(), Err(QuantityError::Percentage("101%".into())));
+        assert_eq!("big".parse::<BytesOrPercent>(), Err(QuantityError::Malformed("big".into())));
+    }
+
+    #[test]
+    fn a_formatted_size_reads_back_exactly() {
+        for (bytes, text) in [(0, "0"), (1025, "1025"), (2559 << 22, "10236Mi"), (-3 << 30, "-3Gi")] {
+            assert_eq!(format(bytes), text);
+            assert_eq!(parse(text), Ok(bytes));
+        }
     }
 
     proptest! {
