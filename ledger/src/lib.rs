@@ -28,7 +28,7 @@ pub use decide::{
     Access, Grant, Lookup, Outcome, Pod, PodClaim, Reservation, Sketch, TooManyReservations, Verdicts,
 };
 pub use id::Id;
-pub use names::NodeNames;
+pub use names::{NodeNames, short_name};
 pub use reason::{Cause, Reason};
 pub use settings::{Driver, DriverId, MAX_RESERVATIONS, OFFER_TTL, Settings, Spare, Strategy};
 pub use state::{HoldState, Ledger};

@@ -5,6 +5,12 @@ use std::ops::Range;
 
 use hashbrown::HashTable;
 
+/// The `name` of `namespace/name`.
+#[doc(hidden)]
+pub fn short_name(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, short)| short)
+}
+
 /// Names as ranges of one text, so that a request costs two allocations however many nodes it offers.
 #[derive(Debug, Clone, Default)]
 pub struct NodeNames {

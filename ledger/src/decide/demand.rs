@@ -6,6 +6,7 @@ use super::{Lookup, Outcome, Pod, PodClaim};
 use crate::bitset::BitSet;
 use crate::facts::{Class, Placement, Provider};
 use crate::labels::Selector;
+use crate::names::short_name;
 use crate::state::{ClaimRecord, Layout, NodeId, Origin, PoolId, Slot};
 use crate::{Cause, DriverId, Id, Ledger, Reason, Strategy};
 
@@ -75,12 +76,8 @@ impl Demand {
     }
 
     pub fn short_name(&self) -> &str {
-        short(&self.name)
+        short_name(&self.name)
     }
-}
-
-fn short(name: &str) -> &str {
-    name.split_once('/').map_or(name, |(_, short)| short)
 }
 
 /// Why a claim gives no demand.
@@ -158,7 +155,7 @@ impl Ledger {
     fn resolve(&self, pod: &Pod, claim: &PodClaim, id: Id) -> Result<&ClaimRecord, Obstacle> {
         let refuse = |cause, what| {
             look_up(pod, Lookup::Claim(claim.name.clone()))?;
-            let message = format!("persistentvolumeclaim {:?} {what}", short(&claim.name));
+            let message = format!("persistentvolumeclaim {:?} {what}", short_name(&claim.name));
             Err(Obstacle::Failed(Reason::new(cause, message)))
         };
         let record = match self.claims.get(id) {

@@ -18,10 +18,21 @@ pub struct Sketch(Ledger);
 impl Ledger {
     /// Copies the nodes, pools, classes and holds, and of the claims and volumes only what `sources` lead to.
     /// Name each claim that will be asked about, and the source of each that will be supposed.
-    pub fn sketch(&mut self, sources: &[Source], now: Time) -> Sketch {
-        self.advance(now);
+    ///
+    /// Call [`Ledger::advance`] first where that is possible: if anything is due by `now`, the whole ledger
+    /// has to be copied to let the time pass.
+    pub fn sketch(&self, sources: &[Source], now: Time) -> Sketch {
+        if self.has_work_due(now) {
+            let mut advanced = self.clone();
+            advanced.advance(now);
+            return advanced.excerpt(sources, now);
+        }
+        self.excerpt(sources, now)
+    }
+
+    fn excerpt(&self, sources: &[Source], now: Time) -> Sketch {
         let mut copy = Ledger::new(self.settings.clone());
-        (copy.now, copy.listed) = (self.now, self.listed);
+        (copy.now, copy.listed) = (self.now.max(now), self.listed);
         (copy.replication, copy.snapshots_readable) = (self.replication, self.snapshots_readable);
         (copy.nodes, copy.pools) = (self.nodes.clone(), self.pools.frozen());
         (copy.classes, copy.holds) = (self.classes.clone(), self.holds.clone());

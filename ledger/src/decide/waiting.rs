@@ -21,7 +21,7 @@ const BLIND_WAKE_EVERY: Duration = Duration::from_secs(10);
 /// Bounds the work of one call, in nodes judged.
 const NODES_PER_CALL: usize = 20_000;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Refused {
     id: Id,
     pod: Pod,
@@ -30,7 +30,7 @@ struct Refused {
     checked_revision: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Waiting {
     pods: VecDeque<Refused>,
     /// The revision and the time at which a pod was first left out for lack of room here.

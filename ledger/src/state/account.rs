@@ -75,7 +75,7 @@ pub(crate) struct Reading {
     pub lag: Duration,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Account {
     /// Sorted. A pool has few volumes, and a tree's smallest node would be several times their size.
     entries: Vec<(Id, Entry)>,

@@ -35,7 +35,7 @@ impl ClaimRecord {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Claims {
     records: BTreeMap<Id, Box<ClaimRecord>>,
     by_volume: BTreeMap<Id, Id>,

@@ -34,6 +34,7 @@ use crate::{Id, Map, Settings, Time};
 const ASSUMED_FOR: Duration = Duration::from_secs(120);
 
 /// Everything that Headroom knows and has promised.
+#[derive(Clone)]
 pub struct Ledger {
     pub(crate) settings: Settings,
     pub(crate) now: Time,
@@ -54,7 +55,10 @@ pub struct Ledger {
     pub(crate) listed: bool,
     /// Grows whenever an answer may have changed.
     pub(crate) revision: u64,
-    reports_delayed: bool,
+    /// The watches have delivered everything that was due by then.
+    heard_through: Time,
+    /// When each pool's next doubt can be settled.
+    doubts: BTreeSet<(Time, PoolId)>,
     timers: BTreeSet<(Time, Timer)>,
     assumed: Map<(Assumed, Id), Time>,
 }
@@ -62,7 +66,6 @@ pub struct Ledger {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Hold(Id),
-    Pool(PoolId),
     Slots(Id),
 }
 
@@ -112,7 +115,8 @@ impl Ledger {
             snapshots_readable: false,
             listed: false,
             revision: 0,
-            reports_delayed: false,
+            heard_through: Time::NEVER,
+            doubts: BTreeSet::new(),
             timers: BTreeSet::new(),
             assumed: Map::default(),
         }
@@ -212,10 +216,24 @@ impl Ledger {
             match timer {
                 Timer::Hold(id) => self.expire_hold(id),
                 Timer::Slots(id) => self.set_slot_offer(id, None),
-                Timer::Pool(pool) => self.pools.mark_changed(pool),
             }
         }
+        while let Some(&(due, pool)) = self.doubts.first().filter(|(due, _)| *due <= self.settled_through()) {
+            self.doubts.remove(&(due, pool));
+            self.revision += 1;
+            self.pools.mark_changed(pool);
+        }
         self.calibrate_changed();
+    }
+
+    /// Whether [`Ledger::advance`] would do more than set the clock.
+    pub(crate) fn has_work_due(&self, now: Time) -> bool {
+        self.timers.first().is_some_and(|&(due, _)| due <= now)
+            || self.doubts.first().is_some_and(|&(due, _)| due <= now.min(self.heard_through))
+    }
+
+    fn settled_through(&self) -> Time {
+        self.now.min(self.heard_through)
     }
 
     /// Clears what has expired.
@@ -231,9 +249,18 @@ impl Ledger {
         }
     }
 
-    /// While a watch is broken, the passing of time does not show that a report has caught up.
+    /// Says that the watches have delivered everything that was due by `time`. The default is for ever.
+    ///
+    /// A pool's doubts are settled only up to that time, because a watch that has died in silence must not
+    /// make a volume look reported. Those that it makes due are settled at once.
+    pub fn set_heard_through(&mut self, time: Time) {
+        self.heard_through = time;
+        self.advance(self.now);
+    }
+
+    /// [`Ledger::set_heard_through`] for a caller that knows only whether a watch is broken.
     pub fn set_reports_delayed(&mut self, delayed: bool) {
-        self.reports_delayed = delayed;
+        self.set_heard_through(if delayed { Time::default() } else { Time::NEVER });
     }
 
     /// Whether any node limits the volumes of a managed driver, so that pods must be watched.

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::account::{Account, Reading};
-use super::{Ledger, NodeId, Timer};
+use super::{Ledger, NodeId};
 use crate::bytes::{clamp, percent_of, round_up};
 use crate::facts::{PoolReport, Reach};
 use crate::{Cause, Id, Map, Spare};
-
-/// How soon a pool's doubts are looked at again while reports are delayed.
-const RETRY_WHILE_DELAYED: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PoolId(u32);
@@ -97,7 +94,7 @@ impl Pool {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Pools {
     pub balances: Vec<Balance>,
     records: Vec<Pool>,
@@ -262,6 +259,7 @@ impl Ledger {
     }
 
     fn calibrate(&mut self, pool: PoolId) {
+        let settled_through = self.settled_through();
         let Pools { balances, records, accounts, .. } = &mut self.pools;
         let (balance, record) = (&mut balances[pool.index()], &mut records[pool.index()]);
         let account = &mut accounts[pool.index()];
@@ -271,9 +269,7 @@ impl Ledger {
             account.let_time_pass(Duration::from_secs(3600), self.now);
             return;
         };
-        if !self.reports_delayed {
-            account.let_time_pass(report.lag, self.now);
-        }
+        account.let_time_pass(report.lag, settled_through);
         let reading = Reading {
             total: report.total,
             free: report.free,
@@ -282,8 +278,7 @@ impl Ledger {
         };
         let capacity = account.calibrate(reading, self.now);
         if let Some(due) = account.next_due(report.lag) {
-            let due = if due > self.now { due } else { self.now + RETRY_WHILE_DELAYED };
-            self.timers.insert((due, Timer::Pool(pool)));
+            self.doubts.insert((due, pool));
         }
 
         balance.total = report.total.unwrap_or(clamp(capacity));

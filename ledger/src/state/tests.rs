@@ -373,3 +373,29 @@ fn each_direct_read_of_a_claim_keeps_it_anew() {
     }
     assert_eq!(cluster.available(), 70);
 }
+
+#[test]
+fn doubts_are_settled_only_as_far_as_the_watches_have_been_heard() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.ledger.set_heard_through(cluster.now);
+    // Nothing explains this report, so the volume is charged on top of it until the lag of 20 s has passed.
+    cluster.volume("a", 30, Phase::Created);
+    cluster.report(60);
+    let revision = cluster.ledger.revision();
+    cluster.wait(600);
+    cluster.ledger.set_heard_through(Time(19_999));
+    assert_eq!((cluster.available(), cluster.ledger.revision()), (30, revision));
+    cluster.ledger.set_heard_through(Time(20_000));
+    assert_eq!(cluster.available(), 60);
+    assert!(cluster.ledger.revision() > revision);
+}
+
+#[test]
+fn a_sketch_lets_time_pass_in_the_copy_only() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.claim(claim("a", 30));
+    cluster.filter(&["a"]);
+    let sketch = cluster.ledger.sketch(&[], cluster.now + crate::OFFER_TTL);
+    assert_eq!(sketch.ledger().pool("pool").map(|pool| pool.available), Some(100 * GIB));
+    assert_eq!(cluster.available(), 70);
+}

@@ -47,7 +47,7 @@ impl Record {
 }
 
 /// A [`Record`] as it is kept. Nearly all are plain, and so take a quarter of the room.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Stored {
     /// Named after its owner, in a known pool, and either absent from the disk or of the size asked for.
     Plain {
@@ -85,7 +85,7 @@ impl Stored {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Volumes {
     records: BTreeMap<Id, Stored>,
     /// Owner and volume, for the few volumes that are not named after their owner.
