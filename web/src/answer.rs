@@ -6,51 +6,59 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::web::Bytes;
 use serde::Serialize;
 
-const TEXT: &str = "text/plain; charset=utf-8";
+/// The `outcome` label of `headroom_requests_total`. `docs/monitoring.md` describes each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RequestOutcome {
+    Ok,
+    Refused,
+    Invalid,
+    Unavailable,
+    Forwarded,
+}
+
+impl RequestOutcome {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Refused => "refused",
+            Self::Invalid => "invalid",
+            Self::Unavailable => "unavailable",
+            Self::Forwarded => "forwarded",
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Answer {
     pub status: StatusCode,
     pub content_type: HeaderValue,
     pub body: Bytes,
-    /// The `outcome` label of `headroom_requests_total`.
-    pub outcome: &'static str,
+    pub outcome: RequestOutcome,
 }
 
 impl Answer {
     pub fn ok(content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        let content_type = HeaderValue::from_static(content_type);
-        Self { status: StatusCode::OK, content_type, body: body.into(), outcome: "ok" }
+        Self {
+            status: StatusCode::OK,
+            content_type: HeaderValue::from_static(content_type),
+            body: body.into(),
+            outcome: RequestOutcome::Ok,
+        }
     }
 
     pub fn text(text: impl Into<Bytes>) -> Self {
-        Self::ok(TEXT, text)
+        Self::ok("text/plain; charset=utf-8", text)
     }
 
     pub fn json(json: impl Into<Bytes>) -> Self {
         Self::ok("application/json", json)
     }
 
-    pub fn encode(value: &impl Serialize) -> Self {
-        serde_json::to_vec(value)
-            .map_or_else(|error| Self::error(StatusCode::INTERNAL_SERVER_ERROR, error), Self::json)
+    pub fn encode(value: &impl Serialize) -> serde_json::Result<Self> {
+        serde_json::to_vec(value).map(Self::json)
     }
 
-    /// One line of text.
-    pub fn error(status: StatusCode, message: impl std::fmt::Display) -> Self {
-        let outcome = if status == StatusCode::SERVICE_UNAVAILABLE { "unavailable" } else { "invalid" };
-        Self { status, outcome, ..Self::text(format!("{message}\n")) }
-    }
-
-    pub fn bad_request(message: impl std::fmt::Display) -> Self {
-        Self::error(StatusCode::BAD_REQUEST, message)
-    }
-
-    pub fn unavailable(message: impl std::fmt::Display) -> Self {
-        Self::error(StatusCode::SERVICE_UNAVAILABLE, message)
-    }
-
-    pub fn counted_as(self, outcome: &'static str) -> Self {
+    pub fn counted_as(self, outcome: RequestOutcome) -> Self {
         Self { outcome, ..self }
     }
 

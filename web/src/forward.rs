@@ -1,9 +1,8 @@
 //! Passing a request on to the leader.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::error::Error;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::HttpRequest;
@@ -11,27 +10,51 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::HeaderValue;
 use actix_web::web::Bytes;
 use headroom_actors::DEADLINE;
+use http::Uri;
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
+use hyper_openssl::SslStream;
+use hyper_openssl::client::legacy::MaybeHttpsStream;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use slog::{Logger, warn};
 use tokio::net::TcpStream;
-use tokio_openssl::SslStream;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceExt, service_fn};
 
-use crate::answer::Answer;
-use crate::split_host_and_port;
+use crate::answer::{Answer, RequestOutcome};
 use crate::tls::Tls;
 
 /// Marks a request that is not to be passed on again, and says how many milliseconds it has left.
 const FORWARDED: &str = "x-headroom-forwarded";
 
-/// A leader that is gone must not use up the time in which its successor could answer.
+/// For TCP and TLS together. A leader that is gone must not use up the time in which its successor could
+/// answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 const IDLE_CONNECTIONS: usize = 16;
 
-type Connection = SendRequest<Full<Bytes>>;
-type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+/// Shorter than the leader's [`IDLE_TIME`](crate::limits::IDLE_TIME), so that a request never races its close.
+const IDLE_TIME: Duration = Duration::from_secs(90);
+
+type PeerStream = MaybeHttpsStream<TokioIo<TcpStream>>;
+type PeerConnector = BoxCloneSyncService<Uri, PeerStream, BoxError>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ForwardError {
+    #[error("no answer within the deadline")]
+    OutOfTime,
+    #[error("it no longer leads")]
+    NotLeader,
+    #[error("the request cannot be addressed to it")]
+    Request(#[from] http::Error),
+    #[error("the exchange failed")]
+    Exchange(#[from] hyper_util::client::legacy::Error),
+    #[error("its answer broke off")]
+    Body(#[from] hyper::Error),
+    #[error("its answer has an invalid status or content type")]
+    InvalidHead,
+}
 
 /// The time that a forwarded request has left; `None` for one that came directly.
 pub(crate) fn time_left(request: &HttpRequest) -> Option<Duration> {
@@ -39,86 +62,83 @@ pub(crate) fn time_left(request: &HttpRequest) -> Option<Duration> {
     Some(millis.map_or(DEADLINE, Duration::from_millis).min(DEADLINE))
 }
 
-/// One for each worker.
+/// One for each worker, with its own pool of connections.
 pub(crate) struct Forwarder {
-    tls: Option<Tls>,
-    idle: RefCell<Vec<(Arc<str>, Connection)>>,
+    client: Client<PeerConnector, Full<Bytes>>,
     reported_at: Cell<Option<Instant>>,
 }
 
 impl Forwarder {
     pub fn new(tls: Option<Tls>) -> Self {
-        Self { tls, idle: RefCell::default(), reported_at: Cell::new(None) }
+        let connector = service_fn(move |leader| {
+            let connection = tokio::time::timeout(CONNECT_TIMEOUT, connect(tls.clone(), leader));
+            async { connection.await? }
+        });
+        let client = Client::builder(TokioExecutor::new())
+            .pool_max_idle_per_host(IDLE_CONNECTIONS)
+            .pool_idle_timeout(IDLE_TIME)
+            .pool_timer(TokioTimer::new())
+            .build(PeerConnector::new(connector));
+        Self { client, reported_at: Cell::new(None) }
     }
 
     /// Logs a failure, unless another was logged lately: a request tries many times during a handover.
-    pub fn report(&self, log: &Logger, leader: &str, why: &str) {
-        if self.reported_at.get().is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
-            self.reported_at.set(Some(Instant::now()));
-            warn!(log, "cannot forward to the leader"; "leader" => %leader.escape_debug(), "error" => why);
+    pub fn report(&self, log: &Logger, leader: &str, error: &ForwardError) {
+        if self.reported_at.get().is_some_and(|at| at.elapsed() < REPORT_EVERY) {
+            return;
         }
+        self.reported_at.set(Some(Instant::now()));
+        let mut root_cause: &dyn Error = error;
+        while let Some(cause) = root_cause.source() {
+            root_cause = cause;
+        }
+        warn!(log, "cannot forward to the leader"; "leader" => %leader.escape_debug(), "error" => %root_cause);
     }
 
     pub async fn send(
         &self,
-        leader: &Arc<str>,
-        request: &HttpRequest,
-        body: Bytes,
-        deadline: Instant,
-    ) -> Result<Answer, String> {
-        match tokio::time::timeout_at(deadline.into(), self.exchange(leader, request, body, deadline)).await {
-            Ok(answer) => answer.map_err(|error| error.to_string()),
-            Err(_) => Err("no answer within the deadline".into()),
-        }
-    }
-
-    async fn exchange(
-        &self,
-        leader: &Arc<str>,
+        leader: &str,
         original: &HttpRequest,
         body: Bytes,
         deadline: Instant,
-    ) -> Outcome<Answer> {
+    ) -> Result<Answer, ForwardError> {
+        let path = original.uri().path_and_query().map_or("/", |path| path.as_str());
+        let time_left = deadline.saturating_duration_since(Instant::now());
         let request = http::Request::builder()
             .method(original.method().as_str())
-            .uri(original.uri().path_and_query().map_or("/", |path| path.as_str()))
-            .header(http::header::HOST, &**leader)
-            .header(FORWARDED, deadline.saturating_duration_since(Instant::now()).as_millis().to_string())
+            .uri(Uri::builder().scheme("https").authority(leader).path_and_query(path).build()?)
+            .header(FORWARDED, time_left.as_millis().to_string())
             .body(Full::new(body))?;
-        let mut connection = match self.take_idle(leader) {
-            Some(connection) => connection,
-            None => tokio::time::timeout(CONNECT_TIMEOUT, self.connect(leader)).await??,
-        };
-        connection.ready().await?;
-        let (head, body) = connection.send_request(request).await?.into_parts();
+        let answer = tokio::time::timeout_at(deadline.into(), self.exchange(request)).await;
+        answer.unwrap_or(Err(ForwardError::OutOfTime))
+    }
+
+    async fn exchange(&self, request: http::Request<Full<Bytes>>) -> Result<Answer, ForwardError> {
+        let (head, body) = self.client.request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
-        if self.idle.borrow().len() < IDLE_CONNECTIONS {
-            self.idle.borrow_mut().push((leader.clone(), connection));
-        }
         if head.status == http::StatusCode::MISDIRECTED_REQUEST {
-            return Err("it no longer leads".into());
+            return Err(ForwardError::NotLeader);
         }
+        // hyper and actix-web are built on different versions of the `http` crate.
         let content_type =
             head.headers.get(http::header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-        let (status, content_type) =
-            (StatusCode::from_u16(head.status.as_u16())?, HeaderValue::from_bytes(content_type)?);
-        Ok(Answer { status, content_type, body, outcome: "forwarded" })
+        match (StatusCode::from_u16(head.status.as_u16()), HeaderValue::from_bytes(content_type)) {
+            (Ok(status), Ok(content_type)) => {
+                Ok(Answer { status, content_type, body, outcome: RequestOutcome::Forwarded })
+            }
+            _ => Err(ForwardError::InvalidHead),
+        }
     }
+}
 
-    fn take_idle(&self, leader: &Arc<str>) -> Option<Connection> {
-        let mut idle = self.idle.borrow_mut();
-        idle.retain(|(address, connection)| address == leader && !connection.is_closed());
-        idle.pop().map(|(_, connection)| connection)
-    }
-
-    async fn connect(&self, leader: &str) -> Outcome<Connection> {
-        let ssl = self.tls.as_ref().ok_or("this replica has no certificate")?.to_peer()?;
-        let socket = TcpStream::connect(split_host_and_port(leader)?).await?;
-        socket.set_nodelay(true)?;
-        let mut stream = SslStream::new(ssl, socket)?;
-        Pin::new(&mut stream).connect().await?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        actix::spawn(connection);
-        Ok(sender)
-    }
+/// Connects to another replica by the rules of [`Tls::to_peer`]. hyper-openssl's own connector would keep one
+/// certificate for good, trust the system's authorities, and look for the pod's address in the certificate.
+async fn connect(tls: Option<Tls>, leader: Uri) -> Result<PeerStream, BoxError> {
+    let ssl = tls.ok_or("this replica has no certificate")?.to_peer()?;
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut stream = SslStream::new(ssl, tcp.oneshot(leader).await?)?;
+    Pin::new(&mut stream).connect().await?;
+    Ok(MaybeHttpsStream::Https(stream))
 }

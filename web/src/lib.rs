@@ -1,14 +1,24 @@
 //! Headroom's HTTP routes, TLS and status page. Parsing and encoding happen here; nothing is decided here.
+//!
+//! `routes/mod.rs` lists the routes of the API port, and `exchange.rs` has the steps that every request to
+//! one of them goes through.
+
+#![warn(missing_docs)]
 
 mod address;
 mod answer;
 mod body;
+mod call;
+mod error;
+mod exchange;
 mod forward;
 mod limits;
 mod probes;
+mod route;
 mod routes;
 mod scrape;
 mod server;
+mod shared;
 mod telemetry;
 mod tls;
 pub mod wire;

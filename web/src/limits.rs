@@ -5,7 +5,7 @@ use std::time::Duration;
 /// A scheduler without `nodeCacheCapable` sends whole Nodes: 5,000 of 25 KiB fit.
 pub(crate) const SCHEDULER_BODY: usize = 128 << 20;
 
-/// The original's limit, and room for [`POOLS`] with long names.
+/// The Deckhouse extender's limit, and room for [`POOLS`] with long names.
 pub(crate) const OTHER_BODY: usize = 10 << 20;
 
 /// The first part of each body comes out of a budget of its own, so that large bodies cannot starve the
@@ -34,6 +34,15 @@ pub(crate) const POOLS: usize = 50_000;
 pub(crate) const ID_LENGTH: usize = 512;
 
 pub(crate) const TTL: Duration = Duration::from_secs(24 * 3600);
+
+/// Thousands of pods and claims, as the commands send them to `/v1/explain` and `/v1/plan`.
+pub(crate) const MANIFESTS: usize = 4 << 20;
+
+/// Each question has its own copy of the ledger and takes a core, which scheduling must not go short of.
+pub(crate) const QUESTIONS_AT_ONCE: usize = 2;
+
+/// A search on the status page. No name in Kubernetes is longer than `namespace/name` can be.
+pub(crate) const SEARCH_LENGTH: usize = ID_LENGTH;
 
 pub(crate) const CONNECTIONS_PER_WORKER: usize = 2048;
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 128;

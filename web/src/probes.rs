@@ -1,27 +1,38 @@
 //! The probe port: `/healthz`, `/readyz` and `/metrics`. It has its own thread, and needs no answer from the
 //! actor but for the per-pool gauges, so it goes on answering under overload.
 
-use std::sync::Arc;
-
-use actix_web::http::StatusCode;
-use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::HttpResponse;
+use actix_web::web::{self, Data, ServiceConfig};
 
 use crate::answer::Answer;
+use crate::error::RequestError;
+use crate::route::exactly;
 use crate::scrape;
-use crate::server::Shared;
+use crate::shared::Shared;
 
-pub(crate) async fn handle(request: HttpRequest, shared: Data<Arc<Shared>>) -> HttpResponse {
+pub(crate) fn configure(app: &mut ServiceConfig) {
+    app.service(exactly("/healthz").to(health))
+        .service(exactly("/readyz").to(readiness))
+        .service(exactly("/metrics").to(scrape::metrics))
+        .default_service(web::to(unknown_path));
+}
+
+async fn health() -> HttpResponse {
+    Answer::text("ok").into_response()
+}
+
+async fn readiness(shared: Data<Shared>) -> HttpResponse {
     let service = &shared.service;
-    let answer = match request.path() {
-        "/healthz" => Answer::text("ok"),
-        "/readyz" if shared.is_stopping() => Answer::unavailable("stopping"),
-        "/readyz" => service
-            .standing()
-            .why_unready(service.clock().now())
-            .map_or(Answer::text("ok"), Answer::unavailable),
-        "/metrics" => return scrape::answer(&shared),
-        _ => Answer::error(StatusCode::NOT_FOUND, "not found"),
+    let answer = if shared.is_stopping() {
+        RequestError::Stopping.into_answer()
+    } else if let Some(why) = service.standing().why_unready(service.clock().now()) {
+        RequestError::NotReady(why).into_answer()
+    } else {
+        Answer::text("ok")
     };
     answer.into_response()
+}
+
+async fn unknown_path() -> HttpResponse {
+    RequestError::UnknownPath.into_answer().into_response()
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use actix_web::body::{BodyStream, BoxBody};
-use actix_web::web::Bytes;
+use actix_web::web::{Bytes, Data};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use headroom_actors::Service;
 use headroom_ledger::view::PoolView;
@@ -15,7 +15,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use crate::answer::Answer;
-use crate::server::Shared;
+use crate::shared::Shared;
 
 const PREFIX: &str = "headroom";
 
@@ -24,7 +24,7 @@ const POOLS_TIMEOUT: Duration = Duration::from_secs(2);
 
 const POOLS_PER_PART: usize = 128;
 
-pub(crate) fn answer(shared: &Shared) -> HttpResponse {
+pub(crate) async fn metrics(shared: Data<Shared>) -> HttpResponse {
     let (service, mut registry) = (&shared.service, Registry::with_prefix(PREFIX));
     service.metrics().register(&mut registry, &service.standing(), service.clock().now());
     shared.telemetry.register(&mut registry);

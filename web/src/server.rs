@@ -1,21 +1,23 @@
 //! Starting and stopping the API server and the probe server.
 
+use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
-use actix_web::web::{self, Data};
+use actix_web::dev::{Server, ServerHandle};
+use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use headroom_actors::{DEADLINE, Service};
+use openssl::error::ErrorStack;
 use slog::Logger;
 
-use crate::body::Budget;
+use crate::address::{self, ListenError};
+use crate::call::Worker;
 use crate::forward::Forwarder;
-use crate::telemetry::Telemetry;
-use crate::tls::{Tls, TlsFiles};
-use crate::{address, limits, probes, routes};
+use crate::routes::Readings;
+use crate::shared::Shared;
+use crate::tls::{Tls, TlsError, TlsFiles};
+use crate::{limits, probes, routes};
 
 /// One scheduler sends one request at a time, and each worker costs memory.
 const MAX_WORKERS: usize = 4;
@@ -26,60 +28,94 @@ const FORWARD_AFTER_HANDOVER: Duration = Duration::from_secs(1);
 /// So that a body of 5,000 names, or the reply, never waits for the peer to open the window.
 const HTTP2_WINDOW: u32 = 1 << 20;
 
+/// Where and how to serve.
 pub struct Options {
+    /// The API port's `HOST:PORT`. An empty host means every interface.
     pub listen: String,
+    /// The same for `/healthz`, `/readyz` and `/metrics`, which are not served without it.
     pub probes: Option<String>,
-    /// `None` serves plain HTTP.
+    /// For the API port. `None` serves plain HTTP.
     pub tls: Option<TlsFiles>,
+    /// Whether `/metrics` has gauges for each pool.
     pub pool_metrics: bool,
 }
 
-/// What all workers have in common.
-pub(crate) struct Shared {
-    pub service: Service,
-    pub telemetry: Telemetry,
-    pub budget: Budget,
-    pub readings: routes::page::Readings,
-    pub pool_metrics: bool,
-    pub log: Logger,
-    stopping: AtomicBool,
-}
-
-impl Shared {
-    pub fn is_stopping(&self) -> bool {
-        self.stopping.load(Ordering::Relaxed)
-    }
-}
-
+/// The servers, which run until [`Running::drain`].
 pub struct Running {
+    /// Where the API port listens, with the port that was chosen if 0 was asked for.
     pub address: SocketAddr,
+    /// The same for the probe port.
     pub probe_address: Option<SocketAddr>,
-    shared: Arc<Shared>,
+    shared: Data<Shared>,
     api: ServerHandle,
     probes: Option<ServerHandle>,
 }
 
-/// Starts serving, and returns at once. Call it on an actix system. An error names the config key.
-pub fn start(options: Options, service: Service, log: Logger) -> Result<Running, String> {
-    let tls = options.tls.map(|files| Tls::start(files, log.clone())).transpose()?;
-    let (telemetry, budget, stopping) = (Telemetry::new(), Budget::new(), AtomicBool::new(false));
-    let (readings, pool_metrics) = (Default::default(), options.pool_metrics);
-    let shared = Arc::new(Shared { service, telemetry, budget, readings, pool_metrics, log, stopping });
-    let (api, address) =
-        serve_api(&options.listen, tls, shared.clone()).map_err(|why| format!("listen: {why}"))?;
-    let probes = options.probes.map(|address| serve_probes(&address, shared.clone())).transpose();
-    let (probes, probe_address) = probes.map_err(|why| format!("health-probe-bind-address: {why}"))?.unzip();
-    Ok(Running { address, probe_address, shared, api, probes })
+/// Each message starts with the config key at fault.
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("listen: {0}")]
+    ApiPort(#[source] PortError),
+    #[error("health-probe-bind-address: {0}")]
+    ProbePort(#[source] PortError),
 }
 
-type Started = Result<(ServerHandle, SocketAddr), Box<dyn std::error::Error>>;
+#[derive(Debug, thiserror::Error)]
+enum PortError {
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error(transparent)]
+    Acceptor(#[from] ErrorStack),
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+}
 
-fn serve_api(address: &str, tls: Option<Tls>, shared: Arc<Shared>) -> Started {
+/// A server that is listening.
+struct Port {
+    address: SocketAddr,
+    handle: ServerHandle,
+}
+
+impl Port {
+    fn spawn(address: SocketAddr, server: Server) -> Self {
+        let handle = server.handle();
+        actix::spawn(server);
+        Self { address, handle }
+    }
+}
+
+/// Starts serving, and returns at once. Call it on an actix system. An error names the config key.
+pub fn start(options: Options, service: Service, log: Logger) -> Result<Running, String> {
+    start_ports(options, service, log).map_err(|error| error.to_string())
+}
+
+fn start_ports(options: Options, service: Service, log: Logger) -> Result<Running, StartError> {
+    let tls = options.tls.map(|files| Tls::start(files, log.clone())).transpose()?;
+    let shared = Data::new(Shared::new(service, options.pool_metrics, log));
+    let api = serve_api(&options.listen, tls, shared.clone()).map_err(StartError::ApiPort)?;
+    let probes = match &options.probes {
+        Some(address) => Some(serve_probes(address, shared.clone()).map_err(StartError::ProbePort)?),
+        None => None,
+    };
+    Ok(Running {
+        address: api.address,
+        probe_address: probes.as_ref().map(|port| port.address),
+        shared,
+        api: api.handle,
+        probes: probes.map(|port| port.handle),
+    })
+}
+
+fn serve_api(address: &str, tls: Option<Tls>, shared: Data<Shared>) -> Result<Port, PortError> {
     let listener = address::listen(address)?;
-    let (address, acceptor) = (listener.local_addr()?, tls.as_ref().map(Tls::acceptor).transpose()?);
+    let address = listener.local_addr()?;
+    let acceptor = tls.as_ref().map(Tls::acceptor).transpose()?;
+    let readings = Readings::default();
     let app = move || {
-        let worker = routes::Worker { shared: shared.clone(), forwarder: Forwarder::new(tls.clone()) };
-        App::new().app_data(Data::new(worker)).default_service(web::to(routes::handle))
+        let worker = Worker { shared: shared.clone(), forwarder: Forwarder::new(tls.clone()) };
+        App::new().app_data(Data::new(worker)).configure(|app| routes::configure(app, readings.clone()))
     };
     let server = HttpServer::new(app)
         .workers(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS)))
@@ -99,25 +135,21 @@ fn serve_api(address: &str, tls: Option<Tls>, shared: Arc<Shared>) -> Started {
         Some(acceptor) => server.listen_openssl(listener, acceptor)?.run(),
         None => server.listen(listener)?.run(),
     };
-    let handle = server.handle();
-    actix::spawn(server);
-    Ok((handle, address))
+    Ok(Port::spawn(address, server))
 }
 
-fn serve_probes(address: &str, shared: Arc<Shared>) -> Started {
+fn serve_probes(address: &str, shared: Data<Shared>) -> Result<Port, PortError> {
     let listener = address::listen(address)?;
     let address = listener.local_addr()?;
-    let app = move || App::new().app_data(Data::new(shared.clone())).default_service(web::to(probes::handle));
+    let app = move || App::new().app_data(shared.clone()).configure(probes::configure);
     let server = HttpServer::new(app).workers(1).disable_signals().listen(listener)?.run();
-    let handle = server.handle();
-    actix::spawn(server);
-    Ok((handle, address))
+    Ok(Port::spawn(address, server))
 }
 
 impl Running {
     /// Hands over leadership, answers the requests in progress, and stops.
     pub async fn drain(self) {
-        self.shared.stopping.store(true, Ordering::Relaxed);
+        self.shared.begin_stopping();
         if self.shared.service.resign().await {
             tokio::time::sleep(FORWARD_AFTER_HANDOVER).await;
         }

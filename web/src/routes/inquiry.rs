@@ -3,102 +3,93 @@
 //! The actor only makes a copy of the ledger. Parsing, judging and encoding run on the blocking pool, so that
 //! neither it nor a worker's other requests wait for them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use actix_web::http::StatusCode;
 use actix_web::web::Query;
 use headroom_actors::{Denial, Role};
-use headroom_cluster::inquiry::{Classes, Detail, PlanError, Question, pod_not_found};
+use headroom_cluster::inquiry::{Classes, Detail, Question};
 use headroom_cluster::snapshot::Snapshot;
+use headroom_ledger::Sketch;
 use headroom_ledger::facts::Source;
-use headroom_ledger::{Bytes, Sketch};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::Call;
 use crate::answer::Answer;
+use crate::call::Call;
+use crate::error::{QuestionError, RequestError};
 use crate::limits;
 
-/// Each question has its own copy of the ledger and takes a core, which scheduling must not go short of.
-static TURNS: Semaphore = Semaphore::const_new(2);
+static QUESTION_PERMITS: Semaphore = Semaphore::const_new(limits::QUESTIONS_AT_ONCE);
 
-/// Thousands of pods and claims, as the commands send them.
-const MAX_MANIFESTS: usize = 4 << 20;
-
-pub(super) async fn explain(call: &Call<'_>) -> Result<Answer, Denial> {
-    answer(call, async |inquiry: Inquiry<'_>| {
-        let detail = match inquiry.parameter("all") {
-            None | Some("false") => Detail::NearestNodes,
-            Some("true") => Detail::AllNodes,
-            Some(_) => return Err(Answer::bad_request("all: expected true or false")),
-        };
-        let (inquiry, question) = if call.body.is_empty() {
-            let question = inquiry.find_pod().await?;
-            (inquiry, question)
-        } else {
-            inquiry.read_manifests(Some(1)).await?
-        };
-        let sources = question.sources();
-        let ask = move |sketch, notes| {
-            let mut report = question.explain(sketch, detail).map_err(Answer::bad_request)?;
-            report.notes.extend(notes);
-            Ok(Answer::encode(&report))
-        };
-        inquiry.put(sources, ask).await
-    })
-    .await
+pub(super) async fn explain(call: &Call<'_>) -> Result<Answer, RequestError> {
+    let inquiry = Inquiry::admit(call).await?;
+    let detail = match inquiry.parameter("all") {
+        None | Some("false") => Detail::NearestNodes,
+        Some("true") => Detail::AllNodes,
+        Some(_) => return Err(QuestionError::AllNotBoolean.into()),
+    };
+    let question = if call.body.is_empty() {
+        inquiry.find_pod().await?
+    } else {
+        inquiry.read_manifests(Some(1)).await?
+    };
+    let sketch = inquiry.sketch(question.sources()).await?;
+    let doubts = inquiry.doubts();
+    let answer = move || {
+        let mut report = question.explain(sketch, detail).map_err(QuestionError::Unanswerable)?;
+        report.notes.extend(doubts);
+        Ok(Answer::encode(&report)?)
+    };
+    inquiry.on_blocking_pool(answer).await?
 }
 
-pub(super) async fn plan(call: &Call<'_>) -> Result<Answer, Denial> {
-    answer(call, async |inquiry: Inquiry<'_>| {
-        let replicas = inquiry.parameter("replicas").map(str::parse).transpose();
-        let replicas = replicas.map_err(|_| Answer::bad_request("replicas: expected a whole number"))?;
-        let without: Vec<String> = inquiry.parameters("without").map(String::from).collect();
-        let ((inquiry, question), deadline) = (inquiry.read_manifests(replicas).await?, call.deadline);
-        let sources = question.sources();
-        let ask = move |sketch, notes| match question.plan(sketch, &without, || Instant::now() < deadline) {
-            Ok(mut plan) => {
-                plan.notes.extend(notes);
-                Ok(Answer::encode(&plan))
-            }
-            Err(error @ PlanError::OutOfTime) => Err(Answer::unavailable(error)),
-            Err(error) => Err(Answer::bad_request(error)),
-        };
-        inquiry.put(sources, ask).await
-    })
-    .await
+pub(super) async fn plan(call: &Call<'_>) -> Result<Answer, RequestError> {
+    let inquiry = Inquiry::admit(call).await?;
+    let replicas = inquiry.parameter("replicas").map(str::parse).transpose();
+    let replicas = replicas.map_err(QuestionError::ReplicasNotNumber)?;
+    let without: Vec<String> = inquiry.parameters("without").map(String::from).collect();
+    let question = inquiry.read_manifests(replicas).await?;
+    let sketch = inquiry.sketch(question.sources()).await?;
+    let doubts = inquiry.doubts();
+    let deadline = call.deadline;
+    let answer = move || {
+        let mut plan = question.plan(sketch, &without, || Instant::now() < deadline)?;
+        plan.notes.extend(doubts);
+        Ok(Answer::encode(&plan)?)
+    };
+    inquiry.on_blocking_pool(answer).await?
 }
 
-pub(super) async fn classes(call: &Call<'_>) -> Result<Answer, Denial> {
-    let ask = |mut sketch: Sketch, notes| Ok(Answer::encode(&Classes { classes: sketch.classes(), notes }));
-    answer(call, async |inquiry: Inquiry<'_>| inquiry.put(Vec::new(), ask).await).await
+pub(super) async fn classes(call: &Call<'_>) -> Result<Answer, RequestError> {
+    let inquiry = Inquiry::admit(call).await?;
+    let mut sketch = inquiry.sketch(Vec::new()).await?;
+    let notes = inquiry.doubts();
+    let answer = move || Ok(Answer::encode(&Classes { classes: sketch.classes(), notes })?);
+    inquiry.on_blocking_pool(answer).await?
 }
 
-/// A request that has its turn.
+/// One of the few questions that are being worked on.
 struct Inquiry<'a> {
     call: &'a Call<'a>,
     query: Vec<(String, String)>,
-    turn: SemaphorePermit<'static>,
+    permit: Arc<SemaphorePermit<'static>>,
 }
 
-async fn answer<'a>(
-    call: &'a Call<'a>,
-    work: impl AsyncFnOnce(Inquiry<'a>) -> Result<Answer, Answer>,
-) -> Result<Answer, Denial> {
-    let standing = call.service().standing();
-    if !standing.listed {
-        let why = standing.why_unready(call.service().clock().now());
-        return Err(Denial::Unavailable(why.unwrap_or_else(|| "not synced".into())));
+impl<'a> Inquiry<'a> {
+    /// Waits until few enough other questions are being worked on.
+    async fn admit(call: &'a Call<'a>) -> Result<Self, RequestError> {
+        let standing = call.service().standing();
+        if !standing.listed {
+            let why = standing.why_unready(call.service().clock().now());
+            return Err(Denial::Unavailable(why.unwrap_or_else(|| "not synced".into())).into());
+        }
+        let Query(query) = Query::from_query(call.request.query_string()).map_err(QuestionError::Query)?;
+        match tokio::time::timeout_at(call.deadline.into(), QUESTION_PERMITS.acquire()).await {
+            Ok(Ok(permit)) => Ok(Self { call, query, permit: Arc::new(permit) }),
+            _ => Err(Denial::Unavailable("it is busy with other questions; try again".into()).into()),
+        }
     }
-    let Ok(Query(query)) = Query::from_query(call.request.query_string()) else {
-        return Ok(Answer::bad_request("the query cannot be decoded"));
-    };
-    let Ok(Ok(turn)) = tokio::time::timeout_at(call.deadline.into(), TURNS.acquire()).await else {
-        return Err(Denial::Unavailable("it is busy with other questions; try again".into()));
-    };
-    Ok(work(Inquiry { call, query, turn }).await.unwrap_or_else(|error| error))
-}
 
-impl Inquiry<'_> {
     fn parameters(&self, name: &str) -> impl Iterator<Item = &str> {
         self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.trim())
     }
@@ -111,78 +102,72 @@ impl Inquiry<'_> {
         self.parameter("namespace").unwrap_or("default")
     }
 
-    async fn find_pod(&self) -> Result<Question, Answer> {
-        let name =
-            self.parameter("pod").ok_or_else(|| Answer::bad_request("give a pod, as pod=NAMESPACE/NAME"))?;
+    async fn find_pod(&self) -> Result<Question, QuestionError> {
+        let name = self.parameter("pod").ok_or(QuestionError::NoPod)?;
         let name = if name.contains('/') { name.to_owned() } else { format!("{}/{name}", self.namespace()) };
         if name.len() > limits::ID_LENGTH || name.contains(char::is_control) {
-            return Err(Answer::bad_request("pod: that cannot be the name of a pod"));
+            return Err(QuestionError::BadPodName);
         }
-        let read =
-            tokio::time::timeout_at(self.call.deadline.into(), self.call.service().find_pod(&name)).await;
-        match read
-            .unwrap_or_else(|_| Err(format!("cannot read Pod {name} in time")))
-            .map_err(Answer::unavailable)?
-        {
-            Some(pod) if pod.claims.len() > limits::CLAIMS_PER_POD => Err(Answer::bad_request(format_args!(
-                "a pod can have at most {} claims",
-                limits::CLAIMS_PER_POD
-            ))),
+        let read = self.call.service().find_pod(&name);
+        let Ok(found) = tokio::time::timeout_at(self.call.deadline.into(), read).await else {
+            return Err(QuestionError::PodTooSlow(name));
+        };
+        match found.map_err(QuestionError::PodUnreadable)? {
+            Some(pod) if pod.claims.len() > limits::CLAIMS_PER_POD => Err(QuestionError::TooManyClaims),
             Some(pod) => Ok(Question::about_pod(pod)),
-            None => Err(Answer::error(StatusCode::NOT_FOUND, pod_not_found(&name))),
+            None => Err(QuestionError::PodNotFound(name)),
         }
     }
 
-    async fn read_manifests(self, replicas: Option<u32>) -> Result<(Self, Question), Answer> {
-        if self.call.body.len() > MAX_MANIFESTS {
-            let why = format!("the manifests are too large: the limit is {}B", Bytes(MAX_MANIFESTS as i64));
-            return Err(Answer::bad_request(why));
+    async fn read_manifests(&self, replicas: Option<u32>) -> Result<Question, QuestionError> {
+        if self.call.body.len() > limits::MANIFESTS {
+            return Err(QuestionError::ManifestsTooLarge);
         }
-        let (body, namespace) = (self.call.body.clone(), self.namespace().to_owned());
+        let body = self.call.body.clone();
+        let namespace = self.namespace().to_owned();
         let drivers = self.call.service().drivers().clone();
         let read = move || {
-            let manifests =
-                Snapshot::parse(&body).map_err(|why| format!("POST the manifests as the body: {why}"))?;
+            let manifests = Snapshot::parse(&body).map_err(QuestionError::NotManifests)?;
             Question::about_manifests(&manifests, &drivers, &namespace, replicas)
+                .map_err(QuestionError::Unanswerable)
         };
-        let (inquiry, question) = self.off_the_worker(read).await?;
-        Ok((inquiry, question.map_err(Answer::bad_request)?))
+        self.on_blocking_pool(read).await?
     }
 
-    /// Gives `ask` a copy of the ledger, and notes on how far that can be trusted.
-    async fn put(
-        self,
-        sources: Vec<Source>,
-        ask: impl FnOnce(Sketch, Vec<String>) -> Result<Answer, Answer> + Send + 'static,
-    ) -> Result<Answer, Answer> {
-        let sketch = self.call.service().inspect(move |ledger, now| ledger.sketch(&sources, now)).await;
-        let (sketch, notes) = (sketch.map_err(Answer::unavailable)?, self.doubts());
-        self.off_the_worker(move || ask(sketch, notes)).await?.1
+    /// A copy of the ledger, with what it knows of the volumes that the question would clone or restore.
+    async fn sketch(&self, sources: Vec<Source>) -> Result<Sketch, Denial> {
+        self.call.service().inspect(move |ledger, now| ledger.sketch(&sources, now)).await
     }
 
-    /// The turn goes with the work, which goes on if the caller hangs up.
-    async fn off_the_worker<T: Send + 'static>(
-        self,
+    /// The work goes on if the caller hangs up, so it keeps the permit until it is done.
+    async fn on_blocking_pool<T: Send + 'static>(
+        &self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<(Self, T), Answer> {
-        let Self { call, query, turn } = self;
-        let done = tokio::task::spawn_blocking(move || (work(), turn)).await;
-        let (result, turn) = done.map_err(|_| Answer::unavailable("Headroom is stopping"))?;
-        Ok((Self { call, query, turn }, result))
+    ) -> Result<T, QuestionError> {
+        let permit = self.permit.clone();
+        let work = move || {
+            let _permit = permit;
+            work()
+        };
+        tokio::task::spawn_blocking(work).await.map_err(QuestionError::Interrupted)
     }
 
+    /// Notes on how far this replica's ledger can be trusted.
     fn doubts(&self) -> Vec<String> {
-        let (standing, now) = (self.call.service().standing(), self.call.service().clock().now());
-        let stale = standing.stalest(now).map(|(watch, age)| {
-            format!(
+        let service = self.call.service();
+        let standing = service.standing();
+        let mut doubts = Vec::new();
+        if let Some((watch, age)) = standing.stalest(service.clock().now()) {
+            doubts.push(format!(
                 "The service has not heard of {} for {}s, so the figures may be old.",
                 watch.kind.plural,
                 age.as_secs()
-            )
-        });
-        let alone = matches!(standing.role, Role::Follower { .. }).then(|| {
-            "This replica cannot reach the leader, so offers and reservations are missing.".to_owned()
-        });
-        stale.into_iter().chain(alone).collect()
+            ));
+        }
+        if matches!(standing.role, Role::Follower { .. }) {
+            doubts
+                .push("This replica cannot reach the leader, so offers and reservations are missing.".into());
+        }
+        doubts
     }
 }

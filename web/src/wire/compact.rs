@@ -1,4 +1,5 @@
-//! The quick path for a list of node names, which is nearly all of a request's bytes.
+//! The quick path for a list of node names, which is nearly all of a request's bytes. The JSON crates
+//! give a list item by item, where this needs only its text and the place of each name in it.
 
 use headroom_ledger::NodeNames;
 

@@ -10,13 +10,16 @@ use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::compact::compact_names;
+use super::error::DecodeError;
 use super::scan::Scanner;
 use crate::limits;
 
 /// The body of a filter or prioritize request.
 #[derive(Debug, Default)]
 pub struct ExtenderArgs<'a> {
+    /// The pod to place; `None` if the key is absent or null.
     pub pod: Option<Pod>,
+    /// The candidates, from `NodeNames` or else from `Nodes`, in the order offered.
     pub nodes: Arc<NodeNames>,
     /// Deckhouse's scheduler sets it while it simulates, and nothing may be held then.
     pub dry_run: bool,
@@ -64,20 +67,25 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, 
     }
 }
 
-pub(super) fn pod(scanner: &mut Scanner<'_>) -> Result<Option<Pod>, String> {
+pub(super) fn pod(scanner: &mut Scanner<'_>) -> Result<Option<Pod>, DecodeError> {
     let json = scanner.value::<&RawValue>()?.get();
     if json.len() > limits::POD_BYTES {
-        return Err(format!("too large: the limit is {} MiB", limits::POD_BYTES >> 20));
+        return Err(DecodeError::PodTooLarge);
     }
     let Some(pod) = Scanner::new(json.as_bytes()).value::<Option<PodObject>>()? else { return Ok(None) };
     match pod.overlong_name() {
-        Some(field) => Err(format!("{field}: it is longer than any name can be")),
+        Some(field) => Err(DecodeError::OverlongName { field }),
         None => Ok(Some(pod.to_pod())),
     }
 }
 
 impl<'a> ExtenderArgs<'a> {
+    /// Reads a body. The error is one line that names the field.
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+        Self::decode(body).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, DecodeError> {
         let (mut args, mut whole_nodes) = (Self::default(), Vec::new());
         Scanner::new(body).members(|scanner, key| {
             match key {
@@ -94,13 +102,14 @@ impl<'a> ExtenderArgs<'a> {
                 serde_json::from_str(node.get()).map(|node: NodeObject| node.metadata.name)
             };
             let names: Result<NodeNames, _> = whole_nodes.iter().map(name).collect();
-            args.nodes = Arc::new(names.map_err(|error| format!("Nodes: items: {error}"))?);
-            (args.names_are_json, args.whole_nodes) = (false, Some(whole_nodes));
+            args.nodes = Arc::new(names.map_err(DecodeError::Node)?);
+            args.names_are_json = false;
+            args.whole_nodes = Some(whole_nodes);
         }
         Ok(args)
     }
 
-    fn read_names(&mut self, scanner: &mut Scanner<'a>) -> Result<(), String> {
+    fn read_names(&mut self, scanner: &mut Scanner<'a>) -> Result<(), DecodeError> {
         let compact = compact_names(scanner.rest());
         self.names_are_json = compact.is_some();
         self.nodes = Arc::new(match compact {
@@ -114,7 +123,7 @@ impl<'a> ExtenderArgs<'a> {
     }
 }
 
-fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, String> {
+fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, DecodeError> {
     let mut items = Vec::new();
 
     scanner.members(|scanner, key| {

@@ -2,8 +2,14 @@
 //!
 //! As in Go, keys match in any letter case, unknown keys are skipped, `null` is absent, and whatever follows
 //! the first JSON value is ignored. Each error names the field.
+//!
+//! serde_json reads every value but the list of node names. That list is nearly all of a request, and of its
+//! reply: serde would build a string for each of 5,000 names and escape each again, and has no way to match
+//! keys in any case. So `scan.rs` walks the top level, `compact.rs` keeps the list as one text, and `reply.rs`
+//! copies runs of it into the reply.
 
 mod compact;
+mod error;
 mod extender;
 mod preempt;
 mod reply;
@@ -12,8 +18,9 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use error::DecodeError;
 pub use extender::ExtenderArgs;
 pub use preempt::{PreemptArgs, preempt_reply};
 pub use reply::{filter_reply, prioritize_reply};
 pub use reservation::parse_duration;
-pub(crate) use reservation::{NarrowRequest, ScoreRequest};
+pub(crate) use reservation::{NarrowRequest, ReservationError, ScoreRequest};

@@ -3,6 +3,7 @@
 use headroom_cluster::lenient;
 use headroom_ledger::{NodeNames, Pod};
 
+use super::error::DecodeError;
 use super::extender::{AtMost, pod};
 use super::reply::{close, write_string};
 use super::scan::Scanner;
@@ -20,7 +21,9 @@ lenient! {
 /// The body of a preempt request.
 #[derive(Debug, Default)]
 pub struct PreemptArgs {
+    /// The pod that would take the victims' place; `None` if the key is absent or null.
     pub pod: Option<Pod>,
+    /// The candidates, in the order offered.
     pub nodes: NodeNames,
     /// For each node, its victims as the reply has them.
     victims: Vec<Vec<u8>>,
@@ -28,7 +31,12 @@ pub struct PreemptArgs {
 }
 
 impl PreemptArgs {
+    /// Reads a body with whole victims or only their UIDs. The error is one line that names the field.
     pub fn parse(body: &[u8]) -> Result<Self, String> {
+        Self::decode(body).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn decode(body: &[u8]) -> Result<Self, DecodeError> {
         let mut args = Self::default();
         Scanner::new(body).members(|scanner, key| {
             match key {
@@ -45,15 +53,11 @@ impl PreemptArgs {
         Ok(args)
     }
 
-    fn add(&mut self, node: &str, Victims { pods, violations }: Victims) -> Result<(), String> {
+    fn add(&mut self, node: &str, Victims { pods, violations }: Victims) -> Result<(), DecodeError> {
         let pods = pods.map(|pods| pods.0).unwrap_or_default();
         self.victim_count += pods.len();
         if self.victim_count > limits::VICTIMS || self.nodes.len() == limits::NODES {
-            return Err(format!(
-                "too many entries: the limits are {} nodes and {} victims",
-                limits::NODES,
-                limits::VICTIMS
-            ));
+            return Err(DecodeError::TooManyCandidates);
         }
         let mut out = br#"{"Pods":["#.to_vec();
         for pod in &pods {

@@ -3,7 +3,7 @@
 use headroom_ledger::Verdicts;
 use serde_json::Value;
 
-use super::ExtenderArgs;
+use super::extender::ExtenderArgs;
 
 pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
     // Writing a string to memory cannot fail.
@@ -44,6 +44,7 @@ pub fn filter_reply(args: &ExtenderArgs<'_>, verdicts: &Verdicts) -> Vec<u8> {
         Vec::with_capacity(args.nodes.text().len() + 3 * args.nodes.len() + reason_bytes + node_bytes + 100);
 
     out.extend_from_slice(br#"{"nodenames":["#);
+    // The names between two refused nodes are written in one piece.
     let mut run_start = 0;
     let refused = verdicts.iter().enumerate().filter(|(_, reason)| reason.is_some()).map(|(index, _)| index);
     for run_end in refused.chain([args.nodes.len()]) {
@@ -64,17 +65,19 @@ pub fn filter_reply(args: &ExtenderArgs<'_>, verdicts: &Verdicts) -> Vec<u8> {
         close(&mut out, b']');
         out.push(b'}');
     }
-    write_failures(&mut out, args, verdicts, (br#","failedNodes":{"#, false));
-    write_failures(&mut out, args, verdicts, (br#","failedAndUnresolvableNodes":{"#, true));
+    write_failures(&mut out, args, verdicts, br#","failedNodes":{"#, false);
+    write_failures(&mut out, args, verdicts, br#","failedAndUnresolvableNodes":{"#, true);
     out.push(b'}');
     out
 }
 
+/// Writes the map of the nodes whose refusal is `unresolvable`, or of the others, unless it would be empty.
 fn write_failures(
     out: &mut Vec<u8>,
     args: &ExtenderArgs<'_>,
     verdicts: &Verdicts,
-    (opening, unresolvable): (&[u8], bool),
+    opening: &[u8],
+    unresolvable: bool,
 ) {
     let value = |message: &str| format!(":{},", Value::from(message));
     let values: Vec<Option<String>> = (verdicts.reasons().iter())
@@ -103,7 +106,7 @@ pub fn prioritize_reply(args: &ExtenderArgs<'_>, scores: &[u8]) -> Vec<u8> {
         args.write_names(&mut out, index, index);
         if score < 10 {
             let mut tail = *br#","score":0},"#;
-            tail[9] += score;
+            tail[r#","score":"#.len()] += score;
             out.extend_from_slice(&tail);
         } else {
             out.extend_from_slice(br#","score":10},"#);

@@ -1,4 +1,4 @@
-//! The bodies of the reservation API. An error is the text of the 400 answer.
+//! The bodies of the reservation API.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use headroom_cluster::{lenient, pool_name};
 use headroom_ledger::Grant;
 use serde::Serialize;
 
+use super::error::DecodeError;
 use super::extender::AtMost;
 use super::scan::Scanner;
 use crate::limits;
@@ -22,6 +23,27 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     Some(if duration.is_negative() { Duration::ZERO } else { duration.into() })
 }
 
+/// In the order in which they are checked, and in the words of the Deckhouse extender.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReservationError {
+    #[error("bad request: {0}")]
+    Undecodable(#[from] DecodeError),
+    #[error("reservationID is required")]
+    NoId,
+    #[error("reservationID is too long: the limit is {} bytes", limits::ID_LENGTH)]
+    IdTooLong,
+    #[error("lvgs list is empty")]
+    NoGroups,
+    #[error("lvg name is required")]
+    NoGroupName,
+    #[error("invalid size")]
+    InvalidSize,
+    #[error("invalid reservationTTL")]
+    InvalidTtl,
+    #[error("invalid reservationTTL: the limit is {}h", limits::TTL.as_secs() / 3600)]
+    TtlTooLong,
+}
+
 lenient! {
     struct Group { name = "name": String, thin_pool = "thinPoolName": String }
 }
@@ -34,6 +56,7 @@ impl Group {
     }
 }
 
+/// The keys of both requests.
 #[derive(Default)]
 struct Fields {
     id: String,
@@ -44,9 +67,9 @@ struct Fields {
 }
 
 impl Fields {
-    fn parse(body: &[u8], wanted: &[&str]) -> Result<Self, String> {
+    fn parse(body: &[u8], wanted: &[&str]) -> Result<Self, ReservationError> {
         let mut fields = Self::default();
-        let read = Scanner::new(body).members(|scanner, key| {
+        Scanner::new(body).members(|scanner, key| {
             match key {
                 _ if !wanted.contains(&key) => return Ok(false),
                 "reservationid" => fields.id = scanner.value::<Option<_>>()?.unwrap_or_default(),
@@ -59,20 +82,19 @@ impl Fields {
                 _ => fields.group = scanner.value::<Option<_>>()?.unwrap_or_default(),
             }
             Ok(true)
-        });
-        read.map_err(|why| format!("bad request: {why}"))?;
+        })?;
         match fields.id.len() {
-            0 => Err("reservationID is required".into()),
+            0 => Err(ReservationError::NoId),
             1..=limits::ID_LENGTH => Ok(fields),
-            _ => Err(format!("reservationID is too long: the limit is {} bytes", limits::ID_LENGTH)),
+            _ => Err(ReservationError::IdTooLong),
         }
     }
 
-    fn ttl(&self) -> Result<Duration, String> {
+    fn ttl(&self) -> Result<Duration, ReservationError> {
         match parse_duration(&self.ttl) {
             Some(ttl) if ttl <= limits::TTL => Ok(ttl),
-            Some(_) => Err(format!("invalid reservationTTL: the limit is {}h", limits::TTL.as_secs() / 3600)),
-            None => Err("invalid reservationTTL".into()),
+            Some(_) => Err(ReservationError::TtlTooLong),
+            None => Err(ReservationError::InvalidTtl),
         }
     }
 }
@@ -88,13 +110,13 @@ pub(crate) struct ScoreRequest {
 }
 
 impl ScoreRequest {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
+    pub fn parse(body: &[u8]) -> Result<Self, ReservationError> {
         let fields = Fields::parse(body, &["reservationid", "reservationttl", "size", "lvgs"])?;
         if fields.groups.is_empty() {
-            return Err("lvgs list is empty".into());
+            return Err(ReservationError::NoGroups);
         }
         if fields.size <= 0 {
-            return Err("invalid size".into());
+            return Err(ReservationError::InvalidSize);
         }
         let (ttl, pools) = (fields.ttl()?, fields.groups.iter().map(Group::pool).collect());
         Ok(Self { id: fields.id.into(), ttl, size: fields.size, pools, groups: fields.groups })
@@ -118,7 +140,7 @@ impl ScoreRequest {
         };
         let mut out =
             serde_json::to_vec(&Reply { lvgs: grants.iter().map(scored).collect() }).unwrap_or_default();
-        // The original ends only this answer with a newline.
+        // The Deckhouse extender ends only this answer with a newline.
         out.extend(grants.is_empty().then_some(b'\n'));
         out
     }
@@ -133,10 +155,10 @@ pub(crate) struct NarrowRequest {
 }
 
 impl NarrowRequest {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
+    pub fn parse(body: &[u8]) -> Result<Self, ReservationError> {
         let fields = Fields::parse(body, &["reservationid", "reservationttl", "lvg"])?;
         if fields.group.name.is_empty() {
-            return Err("lvg name is required".into());
+            return Err(ReservationError::NoGroupName);
         }
         Ok(Self { ttl: fields.ttl()?, pool: fields.group.pool().into(), id: fields.id.into() })
     }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::error::DecodeError;
 use crate::limits;
 
 pub(super) struct Scanner<'a> {
@@ -32,23 +33,22 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    fn expect(&mut self, token: u8) -> Result<(), String> {
+    fn expect(&mut self, token: u8) -> Result<(), DecodeError> {
         if self.eat(token) {
             Ok(())
         } else {
-            Err(format!("expected `{}` at byte {}", token as char, self.at))
+            Err(DecodeError::ExpectedToken { token: token.into(), position: self.at })
         }
     }
 
     /// Reads the next value.
-    pub fn value<T: Deserialize<'a>>(&mut self) -> Result<T, String> {
+    pub fn value<T: Deserialize<'a>>(&mut self) -> Result<T, DecodeError> {
         let rest = self.rest();
         let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
-        let value =
-            values.next().ok_or("the body ends too soon")?.map_err(|error| without_position(&error))?;
+        let value = values.next().ok_or(DecodeError::EndsTooSoon)??;
         let length = values.byte_offset();
         if is_too_deep(&rest[..length]) {
-            return Err(format!("nested deeper than the limit of {}", limits::NESTING));
+            return Err(DecodeError::TooDeep);
         }
         self.at += length;
         Ok(value)
@@ -57,8 +57,8 @@ impl<'a> Scanner<'a> {
     /// Calls `member` with each key of the object, in lower case. It returns whether it has read the value.
     pub fn members(
         &mut self,
-        mut member: impl FnMut(&mut Self, &str) -> Result<bool, String>,
-    ) -> Result<(), String> {
+        mut member: impl FnMut(&mut Self, &str) -> Result<bool, DecodeError>,
+    ) -> Result<(), DecodeError> {
         self.entries(|scanner, key| match member(scanner, &key.to_ascii_lowercase())? {
             true => Ok(()),
             false => scanner.value::<IgnoredAny>().map(drop),
@@ -68,35 +68,26 @@ impl<'a> Scanner<'a> {
     /// Calls `entry` with each key of the object as it is written, to read its value.
     pub fn entries(
         &mut self,
-        mut entry: impl FnMut(&mut Self, &str) -> Result<(), String>,
-    ) -> Result<(), String> {
+        mut entry: impl FnMut(&mut Self, &str) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
         if self.rest().starts_with(b"null") {
             return self.value();
         }
-        self.expect(b'{').map_err(|_| "expected a JSON object")?;
+        if !self.eat(b'{') {
+            return Err(DecodeError::ExpectedObject);
+        }
         if self.eat(b'}') {
             return Ok(());
         }
         loop {
             let key: String = self.value()?;
             self.expect(b':')?;
-            entry(self, &key).map_err(|why| format!("{}: {why}", excerpt(&key, 64)))?;
+            entry(self, &key).map_err(|error| DecodeError::InField { key, source: error.into() })?;
             if !self.eat(b',') {
                 return self.expect(b'}');
             }
         }
     }
-}
-
-/// serde counts from the start of the value that it was given, which would mislead.
-fn without_position(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    excerpt(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause), 300)
-}
-
-/// A message quotes only so much of what the caller sent, and stays one line.
-pub(super) fn excerpt(text: &str, length: usize) -> String {
-    text.chars().take(length).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
 /// `json` is valid. serde skips unknown values to any depth, so the limit is checked here.

@@ -66,8 +66,32 @@ fn errors_name_the_field() {
     }
 }
 
+/// A reason quotes what the caller or the cluster wrote, and the reply repeats it for every node.
 #[test]
 fn a_small_body_cannot_ask_for_a_huge_reply() {
+    const NODES: usize = 1000;
+    const REPLY_BYTES_PER_NODE: usize = 520;
+    let nodes: Vec<String> = (0..NODES).map(|number| number.to_string()).collect();
+    let longest_name = "x".repeat(253);
+    let pod = json!({
+        "metadata": {"name": longest_name, "namespace": longest_name},
+        "spec": {"volumes": [{"name": longest_name, "ephemeral": {}}]},
+    });
+    let body = json!({"Pod": pod, "NodeNames": nodes}).to_string();
+    let args = ExtenderArgs::parse(body.as_bytes()).unwrap();
+    let claim = args.pod.as_ref().unwrap().claims[0].name.to_string();
+
+    for quoted in [claim, "é".repeat(100_000)] {
+        assert!(quoted.len() > REPLY_BYTES_PER_NODE);
+        let reason = Reason::new(Cause::ClaimNotFound, quoted);
+        let reply = filter_reply(&args, &Verdicts::all_fail(NODES, reason));
+        assert!(reply.len() <= NODES * REPLY_BYTES_PER_NODE, "{} bytes", reply.len());
+        assert_eq!(decode(reply)["failedNodes"].as_object().unwrap().len(), NODES);
+    }
+}
+
+#[test]
+fn names_claims_and_victims_are_bounded() {
     let long = "x".repeat(254);
     let pod = |pod: Value| {
         ExtenderArgs::parse(json!({"Pod": pod}).to_string().as_bytes()).map(|args| args.pod.unwrap())
@@ -101,10 +125,10 @@ fn reservation_errors_come_in_the_contracts_order() {
             "invalid reservationTTL",
         ),
     ] {
-        assert_eq!(ScoreRequest::parse(body.to_string().as_bytes()).unwrap_err(), error);
+        assert_eq!(ScoreRequest::parse(body.to_string().as_bytes()).unwrap_err().to_string(), error);
     }
     assert_eq!(
-        NarrowRequest::parse(br#"{"reservationID":"a","lvg":null}"#).unwrap_err(),
+        NarrowRequest::parse(br#"{"reservationID":"a","lvg":null}"#).unwrap_err().to_string(),
         "lvg name is required"
     );
 }
@@ -179,8 +203,8 @@ proptest! {
         let errors = [
             ExtenderArgs::parse(&body).err(),
             PreemptArgs::parse(&body).err(),
-            ScoreRequest::parse(&body).err(),
-            NarrowRequest::parse(&body).err(),
+            ScoreRequest::parse(&body).err().map(|error| error.to_string()),
+            NarrowRequest::parse(&body).err().map(|error| error.to_string()),
         ];
         for error in errors {
             prop_assert!(!cut || error.is_some());

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-/// Bytes in a search. No name in Kubernetes is longer than `namespace/name` can be.
-const MAX_SEARCH: usize = 512;
+use crate::error::PageQueryError;
+use crate::limits;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
@@ -49,11 +49,11 @@ pub(super) fn select<R: Row>(
     all: &[R],
     query: &HashMap<String, String>,
     show: impl Fn(&R) -> Value,
-) -> Result<Value, String> {
+) -> Result<Value, PageQueryError> {
     let parameter = |name| query.get(&format!("{}-{name}", R::LIST)).map(String::as_str);
     let search = parameter("search").unwrap_or_default();
-    if search.len() > MAX_SEARCH {
-        return Err(format!("the search is too long: the limit is {MAX_SEARCH} bytes"));
+    if search.len() > limits::SEARCH_LENGTH {
+        return Err(PageQueryError::SearchTooLong);
     }
     let search = search.to_lowercase();
     let words: BTreeSet<&str> = search.split_whitespace().collect();
@@ -70,7 +70,7 @@ pub(super) fn select<R: Row>(
 
     if let Some(column) = parameter("sort") {
         if all.first().is_some_and(|row| row.key(column).is_none()) {
-            return Err(format!("{} cannot be sorted by {column:?}", R::LIST));
+            return Err(PageQueryError::UnknownColumn { list: R::LIST, column: column.into() });
         }
         match parameter("descending") {
             Some(_) => rows.sort_by_cached_key(|row| Reverse(row.key(column))),
@@ -79,7 +79,7 @@ pub(super) fn select<R: Row>(
     }
 
     let page = parameter("page").map_or(Ok(0), str::parse::<usize>);
-    let page = page.map_err(|error| format!("{}-page: {error}", R::LIST))?;
+    let page = page.map_err(|source| PageQueryError::PageNotNumber { list: R::LIST, source })?;
     // A list may shrink under a viewer who is on its last page.
     let pages = rows.len().div_ceil(R::PER_PAGE).max(1);
     let page = page.min(pages - 1);
@@ -109,8 +109,8 @@ mod tests {
 
     fn rows(parameters: &[(&str, &str)]) -> Result<Value, String> {
         let query = parameters.iter().map(|(name, value)| (format!("names-{name}"), value.to_string()));
-        let page = select(&["n10", "n9", "Zoë-1", "n100", "n9a"], &query.collect(), |name| json!(name))?;
-        Ok(page["rows"].clone())
+        let page = select(&["n10", "n9", "Zoë-1", "n100", "n9a"], &query.collect(), |name| json!(name));
+        Ok(page.map_err(|error| error.to_string())?["rows"].clone())
     }
 
     #[test]
@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn a_bad_query_is_refused_with_its_cause() {
-        let long = "x".repeat(MAX_SEARCH + 1);
+        let long = "x".repeat(limits::SEARCH_LENGTH + 1);
         for (parameter, cause) in [
             (("sort", "colour"), "cannot be sorted by \"colour\""),
             (("page", "-1"), "names-page"),

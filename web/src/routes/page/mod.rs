@@ -5,14 +5,16 @@ mod listing;
 mod reading;
 mod status;
 
-use actix_web::HttpResponse;
-use actix_web::http::StatusCode;
-use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::header;
+use actix_web::middleware::DefaultHeaders;
+use actix_web::web::ServiceConfig;
 pub(crate) use reading::Readings;
 pub(super) use status::status;
 
-use super::Route;
 use crate::answer::Answer;
+use crate::call::Call;
+use crate::exchange::handled_by;
+use crate::route::{Route, exactly};
 
 /// With trusted types required and none allowed, no script can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -43,24 +45,17 @@ const FILES: &[(&str, &str, &str)] = &[
     built_in!("summary.js", SCRIPT),
 ];
 
-pub(super) fn has_file(path: &str) -> bool {
-    FILES.iter().any(|(known, ..)| *known == path)
-}
-
-pub(super) fn file(path: &str) -> Answer {
-    match FILES.iter().find(|(known, ..)| *known == path) {
-        Some(&(_, content_type, content)) => Answer::ok(content_type, content),
-        None => Answer::error(StatusCode::NOT_FOUND, "not found"),
+pub(super) fn configure_files(app: &mut ServiceConfig) {
+    for &(path, content_type, content) in FILES {
+        let file = async move |_: &Call<'_>| Ok(Answer::ok(content_type, content));
+        app.service(exactly(path).route(handled_by(Route::PageFile, file)).wrap(browser_headers()));
     }
 }
 
-/// Adds the headers that a browser needs to the answers of the page's routes.
-pub(super) fn with_headers(route: Route, mut response: HttpResponse) -> HttpResponse {
-    if matches!(route, Route::Page | Route::PageStatus) {
-        let headers = response.headers_mut();
-        headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+/// For every answer of the page's routes, errors included.
+pub(super) fn browser_headers() -> DefaultHeaders {
+    DefaultHeaders::new()
+        .add((header::CONTENT_SECURITY_POLICY, POLICY))
         // The scripts must be those of the binary that answers them.
-        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    }
-    response
+        .add((header::CACHE_CONTROL, "no-store"))
 }

@@ -33,20 +33,26 @@ impl Reading {
     }
 }
 
-type Outcome = Result<Arc<Reading>, Denial>;
-
 /// A failure is shared too, so that viewers do not queue up for an actor that is overloaded.
-#[derive(Default)]
-pub(crate) struct Readings(Mutex<Option<(Instant, Outcome)>>);
+struct Attempt {
+    ended: Instant,
+    reading: Result<Arc<Reading>, Denial>,
+}
+
+/// Every clone has the same latest reading.
+#[derive(Default, Clone)]
+pub(crate) struct Readings(Arc<Mutex<Option<Attempt>>>);
 
 impl Readings {
-    pub(super) async fn latest(&self, service: &Service) -> Outcome {
+    pub(super) async fn latest(&self, service: &Service) -> Result<Arc<Reading>, Denial> {
         let mut latest = self.0.lock().await;
-        if let Some((_, outcome)) = latest.as_ref().filter(|(taken, _)| taken.elapsed() < SHARED_FOR) {
-            return outcome.clone();
+        if let Some(attempt) = &*latest
+            && attempt.ended.elapsed() < SHARED_FOR
+        {
+            return attempt.reading.clone();
         }
-        let outcome = Reading::take(service).await.map(Arc::new);
-        *latest = Some((Instant::now(), outcome.clone()));
-        outcome
+        let reading = Reading::take(service).await.map(Arc::new);
+        *latest = Some(Attempt { ended: Instant::now(), reading: reading.clone() });
+        reading
     }
 }

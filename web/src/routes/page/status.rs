@@ -4,24 +4,24 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use actix_web::web::Query;
-use headroom_actors::{Beat, Decision, Denial, Load, Role, Standing};
+use headroom_actors::{Beat, Decision, Load, Role, Standing};
 use headroom_ledger::view::{HoldView, PoolView};
 use headroom_ledger::{HoldState, Time};
 use serde_json::{Value, json};
 
 use super::listing::{Key, Row, natural, select};
-use super::reading::{NAMES_SHOWN, Reading};
+use super::reading::{NAMES_SHOWN, Reading, Readings};
 use crate::answer::Answer;
-use crate::routes::Call;
+use crate::call::Call;
+use crate::error::{PageQueryError, RequestError};
 
-pub(in crate::routes) async fn status(call: &Call<'_>) -> Result<Answer, Denial> {
-    let reading = call.shared().readings.latest(call.service()).await?;
-    Ok(describe(call, &reading).map_or_else(Answer::bad_request, |status| Answer::encode(&status)))
+pub(crate) async fn status(call: &Call<'_>, readings: &Readings) -> Result<Answer, RequestError> {
+    let reading = readings.latest(call.service()).await?;
+    Ok(Answer::encode(&describe(call, &reading)?)?)
 }
 
-fn describe(call: &Call<'_>, reading: &Reading) -> Result<Value, String> {
-    let query = Query::<HashMap<String, String>>::from_query(call.request.query_string());
-    let query = query.map_err(|error| error.to_string())?;
+fn describe(call: &Call<'_>, reading: &Reading) -> Result<Value, PageQueryError> {
+    let query = Query::<HashMap<String, String>>::from_query(call.request.query_string())?;
     let (standing, now) = (call.service().standing(), call.service().clock().now());
     let count = |state| reading.holds.iter().filter(|hold| hold.state == state).count();
     let kinds = standing.watches.iter().map(|watch| watch.kind.plural);
@@ -79,7 +79,7 @@ fn space(pools: &[PoolView]) -> Value {
 }
 
 fn mailbox(load: &Load) -> Value {
-    let messages: u64 = load.seconds.iter().map(|beat| beat.messages).sum();
+    let messages: u64 = load.seconds.iter().map(|second| second.messages).sum();
     let latency = |sum: fn(&Beat) -> Duration, longest: fn(&Beat) -> Duration| {
         json!({
             "mean": load.seconds.iter().map(sum).sum::<Duration>().as_secs_f64() / messages.max(1) as f64,
@@ -90,9 +90,9 @@ fn mailbox(load: &Load) -> Value {
         "depth": load.depth,
         "timeouts": load.timeouts,
         "rejections": load.rejections,
-        "messages": load.seconds.iter().map(|beat| beat.messages).collect::<Vec<_>>(),
-        "queued": latency(|beat| beat.queued, |beat| beat.longest_queued),
-        "handling": latency(|beat| beat.handling, |beat| beat.longest_handling),
+        "messages": load.seconds.iter().map(|second| second.messages).collect::<Vec<_>>(),
+        "queued": latency(|second| second.queued, |second| second.longest_queued),
+        "handling": latency(|second| second.handling, |second| second.longest_handling),
     })
 }
 

@@ -1,0 +1,63 @@
+//! The names of the API port's routes.
+
+use actix_web::guard::fn_guard;
+use actix_web::{Resource, web};
+
+use crate::limits;
+
+/// What a request is counted and limited as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    Filter,
+    Prioritize,
+    Preempt,
+    FilterAndScore,
+    Narrow,
+    Status,
+    Cache,
+    Stat,
+    Pools,
+    Classes,
+    Explain,
+    Plan,
+    /// Any of the status page's files.
+    PageFile,
+    PageStatus,
+    Unknown,
+}
+
+impl Route {
+    /// The route's main path, which is also its `route` label in metrics.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Filter => "/scheduler/filter",
+            Self::Prioritize => "/scheduler/prioritize",
+            Self::Preempt => "/scheduler/preempt",
+            Self::FilterAndScore => "/v1/lvg/filter-and-score",
+            Self::Narrow => "/v1/lvg/narrow-reservation",
+            Self::Status => "/status",
+            Self::Cache => "/cache",
+            Self::Stat => "/stat",
+            Self::Pools => "/v1/pools",
+            Self::Classes => "/v1/classes",
+            Self::Explain => "/v1/explain",
+            Self::Plan => "/v1/plan",
+            Self::PageFile => "/",
+            Self::PageStatus => "/page/status",
+            Self::Unknown => "other",
+        }
+    }
+
+    pub fn is_for_scheduler(self) -> bool {
+        matches!(self, Self::Filter | Self::Prioritize | Self::Preempt)
+    }
+
+    pub fn body_limit(self) -> usize {
+        if self.is_for_scheduler() { limits::SCHEDULER_BODY } else { limits::OTHER_BODY }
+    }
+}
+
+/// The resource at `path`, spelled just so: actix-web alone would also take `/st%61tus` for `/status`.
+pub(crate) fn exactly(path: &'static str) -> Resource {
+    web::resource(path).guard(fn_guard(move |request| request.head().uri.path() == path))
+}

@@ -1,0 +1,40 @@
+//! What the workers of both ports have in common.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use headroom_actors::Service;
+use slog::Logger;
+
+use crate::body::BodyBudget;
+use crate::telemetry::Telemetry;
+
+pub(crate) struct Shared {
+    pub service: Service,
+    pub telemetry: Telemetry,
+    pub body_budget: BodyBudget,
+    pub pool_metrics: bool,
+    pub log: Logger,
+    stopping: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(service: Service, pool_metrics: bool, log: Logger) -> Self {
+        Self {
+            service,
+            telemetry: Telemetry::new(),
+            body_budget: BodyBudget::new(),
+            pool_metrics,
+            log,
+            stopping: AtomicBool::new(false),
+        }
+    }
+
+    /// From now on `/readyz` fails.
+    pub fn begin_stopping(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+}
