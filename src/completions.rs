@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 /// Print a shell's completion script
@@ -14,9 +13,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args, mut command_line: clap::Command) -> anyhow::Result<()> {
     // The generator panics on a failed write, so it gets a buffer rather than a pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut crate::Cli::command(), "headroom", &mut script);
+    clap_complete::generate(args.shell, &mut command_line, "headroom", &mut script);
     Ok(std::io::stdout().write_all(&script)?)
 }

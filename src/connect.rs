@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use headroom_cluster::names::is_dns_label;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
@@ -63,13 +64,19 @@ impl Args {
             })?,
             Err(error) => bail!(advice(&error)),
         };
-        if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !namespace.is_empty()) {
-            if !is_dns_label(namespace) {
-                bail!("{namespace:?} is not a namespace name; `kubectl get namespaces` lists them");
-            }
-            config.default_namespace.clone_from(namespace);
+        if let Some(namespace) = self.chosen_namespace()? {
+            config.default_namespace = namespace.into();
         }
         Ok(config)
+    }
+
+    /// What `--namespace` names, unless it is absent or empty.
+    pub fn chosen_namespace(&self) -> Result<Option<&str>> {
+        match self.namespace.as_deref() {
+            None | Some("") => Ok(None),
+            Some(name) if is_dns_label(name) => Ok(Some(name)),
+            Some(name) => bail!("{name:?} is not a namespace name; `kubectl get namespaces` lists them"),
+        }
     }
 
     async fn read_kubeconfig(&self) -> Result<Config, KubeconfigError> {
@@ -105,14 +112,6 @@ fn advice(error: &KubeconfigError) -> String {
             format!("{cause}; point --kubeconfig or KUBECONFIG at a file that kubectl accepts")
         }
     }
-}
-
-/// Whether `name` can name a namespace or a Service.
-pub fn is_dns_label(name: &str) -> bool {
-    (1..=63).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-        && !name.starts_with('-')
-        && !name.ends_with('-')
 }
 
 #[cfg(test)]

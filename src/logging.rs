@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stderr};
 
+use anstream::{AutoStream, ColorChoice};
 use slog::{Drain, Level, Logger, o};
 use slog_async::{Async, AsyncGuard, OverflowStrategy};
 
@@ -19,7 +20,7 @@ pub fn start(level: u8) -> (Logger, AsyncGuard) {
     };
     let (drain, guard) = if stderr().is_terminal() {
         let decorator = slog_term::TermDecorator::new().stderr();
-        let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let plain = AutoStream::choice(&stderr()) == ColorChoice::Never;
         let decorator = if plain { decorator.force_plain() } else { decorator };
         queue(Box::new(slog_term::FullFormat::new(decorator.build()).build().ignore_res()))
     } else {

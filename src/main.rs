@@ -1,5 +1,7 @@
 //! The `headroom` binary: one module for each subcommand.
 
+#![warn(missing_docs)]
+
 mod agent;
 mod certs;
 mod completions;
@@ -55,7 +57,7 @@ impl Command {
             Self::Agent(args) => agent::run(args).await,
             Self::Certs(args) => certs::run(args).await,
             Self::SchedulerConfig(args) => scheduler_config::run(args).await,
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Crds(args) => crds::run(args),
         };
         done.map(|()| ExitCode::SUCCESS)

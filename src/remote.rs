@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use headroom_cluster::text;
 use http::{Request, Uri};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
@@ -35,7 +36,7 @@ pub struct Args {
     client_key: Option<PathBuf>,
 }
 
-/// A client of one service.
+/// A client of one service. kube's client is hyper-util's, set up for certificates as kubectl takes them.
 pub struct Remote {
     client: kube::Client,
     url: Uri,
@@ -73,14 +74,20 @@ impl Remote {
             let (head, body) = self.client.send(request).await?.into_parts();
             let body =
                 Limited::new(body, ANSWER_SIZE_LIMIT).collect().await.map_err(|error| anyhow!(error))?;
-            anyhow::Ok((head.status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
+            anyhow::Ok((head.status, body.to_bytes()))
         };
         let answer = tokio::time::timeout(ANSWER_TIME_LIMIT, exchange).await;
         let answer = answer.unwrap_or_else(|_| Err(anyhow!("no answer in {ANSWER_TIME_LIMIT:?}")));
-        let (status, text) = answer.map_err(|error| self.unreachable(&error))?;
+        let (status, body) = answer.map_err(|error| self.unreachable(&error))?;
+        let text = text::decode(&body).map_err(|_| {
+            anyhow!(
+                "{} answered {path} with {status}, and not in text; check that --url is Headroom's",
+                self.url
+            )
+        })?;
         let first_line = || text.lines().next().unwrap_or_default().chars().take(300).collect::<String>();
         ensure!(status.is_success(), "{} answered {path} with {status}: {}", self.url, first_line());
-        Ok(text)
+        Ok(text.into_owned())
     }
 
     fn unreachable(&self, error: &anyhow::Error) -> anyhow::Error {
@@ -99,8 +106,8 @@ impl Remote {
 
 /// The certificates of a PEM file, and not a key that may lie beside them.
 pub fn read_certificates(file: &Path) -> Result<Vec<X509>> {
-    let text = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let certificates = X509::stack_from_pem(&text).unwrap_or_default();
+    let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let certificates = X509::stack_from_pem(&pem).unwrap_or_default();
     ensure!(!certificates.is_empty(), "{} holds no PEM certificate", file.display());
     Ok(certificates)
 }

@@ -5,14 +5,12 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, Client};
 use serde_json::Value;
 
-use super::MANAGER;
-
 /// Sets `caBundle` in each webhook of a KubeSchedulerWebhookConfiguration, and says whether it had to.
 /// Deckhouse restarts kube-scheduler on a change, so an equal value is not written.
-pub async fn publish_ca(client: Client, name: &str, ca_pem: &[u8]) -> Result<bool> {
+pub async fn publish_ca(client: Client, name: &str, ca_pem: &[u8], field_manager: &str) -> Result<bool> {
     let kind = GroupVersionKind::gvk("deckhouse.io", "v1alpha1", "KubeSchedulerWebhookConfiguration");
     let api = Api::<DynamicObject>::all_with(client, &ApiResource::from_gvk(&kind));
-    let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+    let params = PostParams { field_manager: Some(field_manager.into()), ..Default::default() };
     let mut object = api.get(name).await?;
 
     let bundle = Value::from(openssl::base64::encode_block(ca_pem));
@@ -31,7 +29,7 @@ pub async fn publish_ca(client: Client, name: &str, ca_pem: &[u8]) -> Result<boo
     // The list is atomic, so that write took all of it from Helm, whose next server-side apply would
     // fail with a conflict. Give the ownership up.
     let owners = object.metadata.managed_fields.get_or_insert_default();
-    if let Some(ours) = owners.iter().position(|owner| owner.manager.as_deref() == Some(MANAGER)) {
+    if let Some(ours) = owners.iter().position(|owner| owner.manager.as_deref() == Some(field_manager)) {
         owners.remove(ours);
         api.replace(name, &params, &object).await?;
     }

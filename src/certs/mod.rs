@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
+use headroom_cluster::names::is_dns_name;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -76,7 +77,7 @@ pub async fn run(args: Args) -> Result<()> {
         let secret = secret.with_context(|| format!("{title} does not exist yet"))?;
         let ca = trust_anchor(&secret).with_context(|| format!("cannot use {title}"))?;
         let title = format!("KubeSchedulerWebhookConfiguration {name}");
-        let changed = deckhouse::publish_ca(cluster.client, name, ca).await;
+        let changed = deckhouse::publish_ca(cluster.client, name, ca, MANAGER).await;
         let changed = changed.with_context(|| format!("cannot put the CA in {title}"))?;
         writeln!(io::stdout(), "{title} {} the CA", if changed { "was given" } else { "already has" })?;
     }
@@ -131,10 +132,7 @@ fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
 }
 
 fn dns_name(text: &str) -> Result<String> {
-    ensure!(
-        text.len() <= 253 && text.split('.').all(connect::is_dns_label),
-        "expected lower-case letters, digits, `-` and `.`"
-    );
+    ensure!(is_dns_name(text), "expected lower-case letters, digits, `-` and `.`");
     Ok(text.into())
 }
 

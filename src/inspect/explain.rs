@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use headroom_cluster::inquiry::{Detail, Group, NodeReport, PodReport, Question, Size, counted};
+use headroom_cluster::names::{is_dns_label, is_object_name};
 use headroom_ledger::view::Need;
 
+use super::output::Output;
 use super::page::{BAD, BOLD, Column, DIM, GOOD, PLAIN, Page, Text, WARY, some_of};
-use super::source::{self, Objects, Pods, Source};
-use super::{Output, manifests, pools};
-use crate::connect::is_dns_label;
+use super::source::{self, Objects, Pods, Respondent};
+use super::{manifests, pools};
 
 const HOLDERS_SHOWN: usize = 3;
 
@@ -38,7 +39,7 @@ pub async fn run(args: Args) -> Result<bool> {
     let pod = args.pod.as_deref().map(|pod| full_name(pod, &namespace)).transpose()?;
     let pods = pod.as_deref().map_or(Pods::Running, Pods::RunningAnd);
     let report: PodReport = match args.source.open(pods, &manifests).await? {
-        Source::Service(service) => {
+        Respondent::Service(service) => {
             let all = ("all", if args.all { "true" } else { "false" });
             match &pod {
                 Some(pod) => service.ask("/v1/explain", &[("pod", pod), all], None).await?,
@@ -47,7 +48,7 @@ pub async fn run(args: Args) -> Result<bool> {
                 }
             }
         }
-        Source::Objects(objects) => {
+        Respondent::Objects(objects) => {
             let (question, node) = match &pod {
                 Some(pod) => objects.find_pod(pod).map(|(pod, node)| (Question::about_pod(pod), node))?,
                 None => (objects.question(&manifests, &namespace, Some(1))?, None),
@@ -76,11 +77,8 @@ fn full_name(pod: &str, namespace: &str) -> Result<String> {
         Some(both) => both,
         None => (namespace, pod),
     };
-    let is_name = name.len() <= 253
-        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
     ensure!(
-        is_name && is_dns_label(namespace),
+        is_object_name(name) && is_dns_label(namespace),
         "{pod:?} is not a pod's name; give NAME or NAMESPACE/NAME, or a file with -f"
     );
     Ok(format!("{namespace}/{name}"))

@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use headroom_cluster::inquiry::excerpt;
+use headroom_cluster::pager::{PageError, Pager};
 use headroom_cluster::snapshot::{Object, Snapshot};
-use headroom_cluster::{Kind, Necessity, PODS, lenient};
+use headroom_cluster::{Kind, Necessity, PODS};
 use serde_json::value::{RawValue, to_raw_value};
 
-/// As kubectl does, so that no answer strains the API server.
-const PAGE_SIZE: &str = "500";
-const PAGE_TIME_LIMIT: Duration = Duration::from_secs(60);
+use crate::terminal::one_line;
 
-lenient! {
-    struct ListPage { metadata = "metadata": ListMetadata, items = "items": Vec<Box<RawValue>> }
-    struct ListMetadata { next = "continue": String }
-}
+/// As kubectl does, so that no answer strains the API server.
+const PAGE_SIZE: u32 = 500;
+const POD_TIME_LIMIT: Duration = Duration::from_secs(60);
+
+const FORBIDDEN: u16 = 403;
+const NOT_FOUND: u16 = 404;
 
 pub struct Listing {
     client: kube::Client,
@@ -31,41 +32,48 @@ impl Listing {
 
     /// Adds every object of the kind that `selector` lets through. Returns false if the kind does not exist.
     pub async fn list(&mut self, kind: &Kind, selector: &str) -> Result<bool> {
-        let mut next = String::new();
+        let (path, resource) = (kind.path(None), kind.resource());
+        let mut pager = Pager::new(self.client.clone(), path.clone(), selector, PAGE_SIZE);
         loop {
-            let query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs([("limit", PAGE_SIZE), ("fieldSelector", selector), ("continue", &next)])
-                .finish();
-            let page: ListPage = match self.get(&format!("{}?{query}", kind.path(None))).await? {
-                Ok(page) => serde_json::from_str(&page)
-                    .map_err(|error| anyhow!("the list of {} cannot be read: {error}", kind.resource()))?,
-                Err(404) => return Ok(false),
-                Err(_) if kind.necessity == Necessity::Required => bail!(
-                    "you may not list {}; ask for that right, or use --url to ask the service",
-                    kind.resource()
-                ),
-                Err(_) => {
-                    self.notes.push(format!("You may not list {}, so they are left out.", kind.resource()));
-                    return Ok(true);
-                }
+            let page = match pager.next_page().await {
+                Ok(Some(page)) => page,
+                Ok(None) => break,
+                Err(PageError::Request(error)) => match status_code(&error) {
+                    Some(NOT_FOUND) => return Ok(false),
+                    Some(FORBIDDEN) if kind.necessity == Necessity::Required => bail!(
+                        "you may not list {resource}; ask for that right, or use --url to ask the service"
+                    ),
+                    Some(FORBIDDEN) => {
+                        self.notes.push(format!("You may not list {resource}, so they are left out."));
+                        return Ok(true);
+                    }
+                    _ => return Err(unreadable(&path, error)),
+                },
+                Err(PageError::TimedOut(limit)) => return Err(unanswered(&path, limit)),
+                Err(PageError::NotAList(error)) => bail!("the list of {resource} cannot be read: {error}"),
             };
-            page.items.into_iter().try_for_each(|json| self.add(kind, json))?;
-            next = page.metadata.next;
-            if next.is_empty() {
-                self.snapshot.listed.push((kind.api_version(), kind.name.into()));
-                return Ok(true);
+            for json in page.items() {
+                self.add(kind, RawValue::from_string(json.into())?)?;
             }
         }
+        self.snapshot.listed.push((kind.api_version(), kind.name.into()));
+        Ok(true)
     }
 
     /// The JSON of one pod, if it exists. Both names must be fit for a URL.
     pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<String>> {
-        match self.get(&format!("{}/{name}", PODS.path(Some(namespace)))).await? {
-            Ok(json) => Ok(Some(json)),
-            Err(404) => Ok(None),
-            Err(_) => bail!(
-                "you may not get pods in {namespace}; ask for that right, or use --url to ask the service"
-            ),
+        let path = format!("{}/{name}", PODS.path(Some(namespace)));
+        let request = http::Request::get(&path).body(Vec::new())?;
+        match tokio::time::timeout(POD_TIME_LIMIT, self.client.request_text(request)).await {
+            Ok(Ok(json)) => Ok(Some(json)),
+            Ok(Err(error)) => match status_code(&error) {
+                Some(NOT_FOUND) => Ok(None),
+                Some(FORBIDDEN) => bail!(
+                    "you may not get pods in {namespace}; ask for that right, or use --url to ask the service"
+                ),
+                _ => Err(unreadable(&path, error)),
+            },
+            Err(_) => Err(unanswered(&path, POD_TIME_LIMIT)),
         }
     }
 
@@ -80,19 +88,19 @@ impl Listing {
         self.snapshot.objects.push(object);
         Ok(())
     }
+}
 
-    /// The body, or the status if it is 403 or 404.
-    async fn get(&self, path: &str) -> Result<Result<String, u16>> {
-        let request = http::Request::get(path).body(Vec::new())?;
-        let what = path.split('?').next().unwrap_or_default();
-        match tokio::time::timeout(PAGE_TIME_LIMIT, self.client.request_text(request)).await {
-            Ok(Ok(body)) => Ok(Ok(body)),
-            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404) => Ok(Err(status.code)),
-            Ok(Err(error)) => {
-                let cause = crate::terminal::one_line(&error.into());
-                bail!("cannot read {what} from the cluster ({cause}); try again")
-            }
-            Err(_) => bail!("the cluster did not answer {what} in {PAGE_TIME_LIMIT:?}; try again"),
-        }
+fn status_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
     }
+}
+
+fn unreadable(path: &str, error: kube::Error) -> anyhow::Error {
+    anyhow!("cannot read {path} from the cluster ({}); try again", one_line(&error.into()))
+}
+
+fn unanswered(path: &str, limit: Duration) -> anyhow::Error {
+    anyhow!("the cluster did not answer {path} in {limit:?}; try again")
 }

@@ -3,19 +3,15 @@
 mod explain;
 mod listing;
 mod manifests;
+mod output;
 mod page;
 mod plan;
 mod pools;
 mod snapshot;
 mod source;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use serde::Serialize;
-
-use self::page::Page;
 use crate::terminal;
 
 /// As with `diff` and `grep`, 1 is an answer and 2 is the lack of one.
@@ -47,48 +43,4 @@ impl Command {
             }
         }
     }
-}
-
-#[derive(clap::ValueEnum, Clone, Copy)]
-enum Format {
-    Table,
-    Json,
-}
-
-// A doc comment would become the description of each command that has the flag.
-#[derive(clap::Args)]
-struct Output {
-    /// A table for people, or JSON with sizes in bytes
-    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
-    output: Format,
-}
-
-impl Output {
-    fn print<T: Serialize>(&self, answer: &T, draw: impl FnOnce(&mut Page, &T)) -> Result<()> {
-        match self.output {
-            Format::Json => print(&(serde_json::to_string_pretty(answer)? + "\n")),
-            Format::Table => {
-                let mut page = Page::default();
-                draw(&mut page, answer);
-                print(&page.for_stdout())
-            }
-        }
-    }
-}
-
-/// A reader that leaves early, as `head` does, is no error and must not change the exit code.
-fn print(text: &str) -> Result<()> {
-    let mut out = std::io::stdout();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::from(error).context("cannot write the output"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Says something beside the output.
-fn tell(text: &str) {
-    // With stderr closed there is nobody left to tell.
-    let _ = writeln!(std::io::stderr(), "headroom: {}", terminal::printable(text));
 }

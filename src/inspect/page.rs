@@ -1,7 +1,5 @@
 //! Lines and tables for a terminal. Text is made inert here, so no command can forget to.
 
-use std::io::{self, IsTerminal};
-
 use anstyle::{AnsiColor, Style};
 use headroom_cluster::inquiry::Size;
 
@@ -115,11 +113,9 @@ impl Page {
         notes.for_each(|note| self.line(Text::new(WARY, "Note: ").and(PLAIN, note)));
     }
 
-    pub fn for_stdout(self) -> String {
-        let variable = |name| std::env::var_os(name).unwrap_or_default();
-        let has_colour =
-            io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
-        if has_colour { self.0 } else { anstream::adapter::strip_str(&self.0).to_string() }
+    /// The text, with the escape codes of its styles.
+    pub fn styled(&self) -> &str {
+        &self.0
     }
 }
 

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use headroom_cluster::inquiry::{Plan, PlannedPod, PlannedWorkload, Size};
+use headroom_cluster::names::short_name;
 
+use super::output::Output;
 use super::page::{BAD, BOLD, Column, DIM, GOOD, PLAIN, Page, Text};
-use super::source::{self, Pods, Source};
-use super::{Output, explain, manifests};
+use super::source::{self, Pods, Respondent};
+use super::{explain, manifests};
 
 const STORAGE_ONLY: &str = "This judges storage only: not CPU, memory, taints, node selectors or affinity.";
 
@@ -34,14 +36,14 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<bool> {
     let (manifests, namespace) = (manifests::read(&args.filename)?, args.source.namespace().await?);
     let plan: Plan = match args.source.open(Pods::Running, &manifests).await? {
-        Source::Service(service) => {
+        Respondent::Service(service) => {
             let replicas = args.replicas.map(|count| count.to_string());
             let mut query = vec![("namespace", namespace.as_str())];
             query.extend(replicas.as_deref().map(|count| ("replicas", count)));
             query.extend(args.without.iter().map(|node| ("without", node.as_str())));
             service.ask("/v1/plan", &query, Some(&manifests)).await?
         }
-        Source::Objects(objects) => {
+        Respondent::Objects(objects) => {
             let question = objects.question(&manifests, &namespace, args.replicas)?;
             let (sketch, notes) = objects.sketch(&question.sources());
             let mut plan = question.plan(sketch, &args.without, || true)?;
@@ -86,7 +88,7 @@ fn draw_workload(page: &mut Page, workload: &PlannedWorkload) {
         a.node.is_none() && b.node.is_none() && (a.fits, a.needed) == (b.fits, b.needed)
     };
     let runs: Vec<&[PlannedPod]> = workload.pods.chunk_by(alike).collect();
-    let short = |pod: &PlannedPod| pod.name.rsplit('/').next().unwrap_or_default().to_owned();
+    let short = |pod: &PlannedPod| short_name(&pod.name).to_owned();
     let name = |run: &&[PlannedPod]| match run {
         [first, .., last] => Text::plain(format!("{} to {}", short(first), short(last))),
         _ => Text::plain(short(&run[0])),

@@ -7,9 +7,9 @@ use headroom_cluster::snapshot::Snapshot;
 use headroom_ledger::view::{ClassView, PoolView};
 use serde::{Deserialize, Serialize};
 
-use super::Output;
+use super::output::Output;
 use super::page::{BAD, Column, DIM, PLAIN, Page, Text, WARY, some_of};
-use super::source::{self, Pods, Source};
+use super::source::{self, Pods, Respondent};
 
 const BAR_WIDTH: i128 = 20;
 const NODES_SHOWN: usize = 2;
@@ -45,12 +45,12 @@ struct Report {
 
 pub async fn run(args: Args) -> Result<()> {
     let mut report = match args.source.open(Pods::None, &Snapshot::default()).await? {
-        Source::Service(service) => {
+        Respondent::Service(service) => {
             let Classes { classes, notes } = service.ask("/v1/classes", &[], None).await?;
             let Pools { pools } = service.ask("/v1/pools", &[], None).await?;
             Report { pools, classes, notes }
         }
-        Source::Objects(objects) => {
+        Respondent::Objects(objects) => {
             let (mut sketch, notes) = objects.sketch(&[]);
             let pools = sketch.ledger().pool_views(0..sketch.ledger().pool_positions());
             Report { pools, classes: sketch.classes(), notes }

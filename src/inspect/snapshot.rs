@@ -7,8 +7,8 @@ use headroom_cluster::inquiry::{counted, excerpt, kinds_that_name_drivers};
 use headroom_cluster::snapshot::Snapshot;
 use serde_json::{Value, json};
 
+use super::output::{print, tell};
 use super::source::{self, Objects, Pods};
-use super::{print, tell};
 
 /// Write what Headroom reads from a cluster to one file for a bug report, with nothing secret in it
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
 use headroom_cluster::snapshot::Snapshot;
 use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject};
-use headroom_ledger::facts::{Fact, Source as Origin};
+use headroom_ledger::facts::{Fact, Source};
 use headroom_ledger::{Pod, Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
 
@@ -35,8 +35,9 @@ pub struct Args {
     config: Option<PathBuf>,
 }
 
-pub enum Source {
-    Service(ServiceSource),
+/// Whom a command asks.
+pub enum Respondent {
+    Service(RunningService),
     Objects(Box<Objects>),
 }
 
@@ -58,20 +59,19 @@ impl Args {
 
     /// From `--namespace`, else the kubeconfig. A file has nothing to do with the current context.
     pub async fn namespace(&self) -> Result<String> {
-        let connect::Args { kubeconfig, context, namespace } = &self.cluster;
-        if let Some(name) = namespace.as_ref().filter(|name| !name.is_empty()) {
-            ensure!(
-                connect::is_dns_label(name),
-                "{name:?} is not a namespace name; `kubectl get namespaces` lists them"
-            );
-            return Ok(name.clone());
+        if let Some(name) = self.cluster.chosen_namespace()? {
+            return Ok(name.into());
         }
         if self.snapshot.is_some() {
             return Ok("default".into());
         }
         match self.cluster.config().await {
             Ok(config) => Ok(config.default_namespace),
-            Err(_) if self.asks_service() && kubeconfig.is_none() && context.is_none() => {
+            Err(_)
+                if self.asks_service()
+                    && self.cluster.kubeconfig.is_none()
+                    && self.cluster.context.is_none() =>
+            {
                 Ok("default".into())
             }
             Err(error) => Err(error),
@@ -79,10 +79,10 @@ impl Args {
     }
 
     /// The classes among `manifests` count when the drivers in use are found.
-    pub async fn open(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Source> {
+    pub async fn open(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Respondent> {
         Ok(match self.remote.open()? {
-            Some(remote) => Source::Service(ServiceSource(remote)),
-            None => Source::Objects(Box::new(self.read(pods, manifests).await?)),
+            Some(remote) => Respondent::Service(RunningService(remote)),
+            None => Respondent::Objects(Box::new(self.read(pods, manifests).await?)),
         })
     }
 
@@ -205,8 +205,8 @@ impl Objects {
     }
 
     /// A sketch, and notes on what it lacks.
-    pub fn sketch(self, sources: &[Origin]) -> (Sketch, Vec<String>) {
-        let (mut ledger, unreadable) = self.snapshot.ledger(&self.drivers, self.settings, Time::default());
+    pub fn sketch(self, sources: &[Source]) -> (Sketch, Vec<String>) {
+        let (ledger, unreadable) = self.snapshot.ledger(&self.drivers, self.settings, Time::default());
         let mut notes = self.notes;
         if let Some(first) = unreadable.first() {
             let count = counted(unreadable.len(), "unreadable object");
@@ -217,9 +217,9 @@ impl Objects {
     }
 }
 
-pub struct ServiceSource(Remote);
+pub struct RunningService(Remote);
 
-impl ServiceSource {
+impl RunningService {
     /// GETs the route, or POSTs it the manifests.
     pub async fn ask<T: DeserializeOwned>(
         &self,

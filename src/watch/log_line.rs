@@ -72,7 +72,7 @@ mod tests {
     use k8s_openapi::api::core::v1::Pod;
     use kube::api::ApiResource;
 
-    use super::super::targets::Kind;
+    use super::super::targets::ServedKind;
     use super::*;
 
     fn shown(interest: &Interest, text: &str) -> Option<String> {
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn a_record_about_another_pod_is_hidden() {
         let kind =
-            Kind { resource: ApiResource::erase::<Pod>(&()), is_namespaced: true, short_names: vec![] };
+            ServedKind { resource: ApiResource::erase::<Pod>(&()), is_namespaced: true, short_names: vec![] };
         let (namespace, name) = (Some("shop".into()), Some("db".into()));
         let interest = Interest(vec![Selection {
             label: "pod".into(),

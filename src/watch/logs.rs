@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use headroom_cluster::names::is_dns_label;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod};
 use kube::api::LogParams;
@@ -15,24 +16,22 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 
-use super::Screen;
 use super::log_line::Interest;
-use super::output::Line;
+use super::output::{Line, Screen};
 use super::retry::{EndlessWatch, Retry, has_objects};
-use crate::connect::is_dns_label;
 
 /// The rest of a longer line is dropped, so that a pod cannot fill this process's memory.
 const LINE_LIMIT: u64 = 64 << 10;
 
 /// Pods whose logs are wanted: `[NAMESPACE:]POD` or `[NAMESPACE:]SELECTOR`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct LoggedPods {
     /// `None` for every namespace, once the default is filled in.
     pub namespace: Option<String>,
     pub pods: String,
 }
 
-impl std::str::FromStr for Source {
+impl std::str::FromStr for LoggedPods {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -46,7 +45,7 @@ impl std::str::FromStr for Source {
     }
 }
 
-impl Source {
+impl LoggedPods {
     /// Whether the cluster will list the pods. Also says if there are any now.
     pub async fn probe(&self, client: &Client) -> kube::Result<bool> {
         has_objects(&self.api(client), self.config()).await
@@ -69,7 +68,7 @@ impl Source {
     }
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for LoggedPods {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "the logs of {} in {}", self.pods, self.namespace.as_deref().unwrap_or("any namespace"))
     }
@@ -81,12 +80,15 @@ pub struct Logs {
     screen: Screen,
     interest: Interest,
     started: Instant,
-    /// The containers that have a follower, so that two sources do not show one twice.
+    /// The containers that have a follower, so that two selectors do not show one twice.
     followed: RefCell<HashSet<ContainerKey>>,
 }
 
-/// A pod's UID and a container's name.
-type ContainerKey = (String, String);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ContainerKey {
+    pod_uid: String,
+    name: String,
+}
 
 /// What a pod's status says about a container. Any change means that there may be more to read.
 #[derive(Clone, Copy, PartialEq)]
@@ -112,8 +114,8 @@ impl Logs {
         Rc::new(Self { client, screen, interest, started, followed: RefCell::default() })
     }
 
-    pub async fn follow(self: Rc<Self>, source: Source) {
-        let mut pods = EndlessWatch::new(source.api(&self.client), source.config(), source.to_string());
+    pub async fn follow(self: Rc<Self>, wanted: LoggedPods) {
+        let mut pods = EndlessWatch::new(wanted.api(&self.client), wanted.config(), wanted.to_string());
         // Dropping a sender ends its follower, after the lines that are on their way.
         let mut runs = HashMap::<ContainerKey, watch::Sender<Run>>::new();
         let mut listed = HashSet::new();
@@ -124,9 +126,9 @@ impl Logs {
                     listed.extend(pod.uid());
                     self.update(&mut runs, &pod);
                 }
-                Event::InitDone => runs.retain(|(uid, _), _| listed.contains(uid)),
+                Event::InitDone => runs.retain(|key, _| listed.contains(&key.pod_uid)),
                 Event::Apply(pod) => self.update(&mut runs, &pod),
-                Event::Delete(pod) => runs.retain(|(uid, _), _| pod.metadata.uid.as_ref() != Some(uid)),
+                Event::Delete(pod) => runs.retain(|key, _| pod.metadata.uid.as_ref() != Some(&key.pod_uid)),
             }
         }
     }
@@ -135,7 +137,8 @@ impl Logs {
         let lists = pod.status.iter().flat_map(|it| [&it.init_container_statuses, &it.container_statuses]);
         let statuses: Vec<_> = lists.flatten().flatten().collect();
         for status in &statuses {
-            let (key, run) = ((pod.uid().unwrap_or_default(), status.name.clone()), Run::of(status));
+            let key = ContainerKey { pod_uid: pod.uid().unwrap_or_default(), name: status.name.clone() };
+            let run = Run::of(status);
             if let Some(sender) = runs.get(&key) {
                 sender.send_if_modified(|known| std::mem::replace(known, run) != run);
             } else if self.followed.borrow_mut().insert(key.clone()) {
@@ -193,7 +196,7 @@ impl Follower {
         // An age, unlike a time, means the same on the node's clock.
         let age = self.logs.started.elapsed().as_secs() as i64 + 1;
         let params = LogParams {
-            container: Some(self.key.1.clone()),
+            container: Some(self.key.name.clone()),
             follow: true,
             timestamps: true,
             since_time: self.cursor.rewind(),
@@ -221,6 +224,7 @@ async fn read_line(stream: &mut (impl AsyncBufRead + Unpin)) -> std::io::Result<
     if stream.take(LINE_LIMIT).read_until(b'\n', &mut line).await? == 0 {
         return Ok(None);
     }
+    // A log is not a file with one encoding: it may hold any bytes, and every line is still shown.
     let mut text = String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned();
     if line.len() as u64 == LINE_LIMIT && !line.ends_with(b"\n") {
         text.push('…');
@@ -295,13 +299,13 @@ mod tests {
     }
 
     #[test]
-    fn a_source_is_a_pod_or_a_selector() {
-        let config = |text: &str| text.parse::<Source>().unwrap().config();
+    fn pods_are_chosen_by_name_or_by_a_selector() {
+        let config = |text: &str| text.parse::<LoggedPods>().unwrap().config();
         assert_eq!(config("shop:db-0").field_selector.unwrap(), "metadata.name=db-0");
         assert_eq!(
             config("example.com/app=db,tier!=test").label_selector.unwrap(),
             "example.com/app=db,tier!=test"
         );
-        assert!("a/b:db-0".parse::<Source>().is_err() && "shop:".parse::<Source>().is_err());
+        assert!("a/b:db-0".parse::<LoggedPods>().is_err() && "shop:".parse::<LoggedPods>().is_err());
     }
 }

@@ -6,13 +6,13 @@ mod conditions;
 mod diff;
 mod log_line;
 mod logs;
+mod object_files;
 mod objects;
 mod outline;
 mod output;
 mod retry;
 mod scheduling;
 mod service_state;
-mod snapshots;
 mod targets;
 
 use std::path::PathBuf;
@@ -25,10 +25,10 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use self::log_line::Interest;
-use self::logs::{Logs, Source};
+use self::logs::{LoggedPods, Logs};
+use self::object_files::ObjectFiles;
 use self::objects::Selection;
-use self::output::{Block, Line, Output};
-use self::snapshots::Snapshots;
+use self::output::{Block, Line, Output, Screen};
 use self::targets::{Catalogue, Target};
 use crate::terminal::one_line;
 use crate::{connect, remote};
@@ -53,7 +53,7 @@ pub struct Args {
     all_namespaces: bool,
     /// Follow the log of a pod, or of the pods with a label such as app=db; repeat for more
     #[arg(long, value_name = "[NAMESPACE:]PODS")]
-    logs: Vec<Source>,
+    logs: Vec<LoggedPods>,
     /// Bring in nothing that was not asked for
     #[arg(long)]
     only: bool,
@@ -69,24 +69,11 @@ pub struct Args {
     remote: remote::Args,
 }
 
-/// A task's way to the printer.
-#[derive(Clone)]
-struct Screen(mpsc::Sender<Block>);
-
-impl Screen {
-    async fn show(&self, block: Block) {
-        if !block.is_empty() {
-            // The printer only goes when the process does.
-            let _ = self.0.send(block).await;
-        }
-    }
-}
-
 /// What will be followed. The cluster has agreed to list each part.
 #[derive(Default)]
-struct Plan {
+struct Subjects {
     selections: Vec<Selection>,
-    sources: Vec<Source>,
+    logged_pods: Vec<LoggedPods>,
     is_about_scheduling: bool,
     notices: Block,
 }
@@ -102,21 +89,21 @@ pub async fn run(args: Args) -> Result<()> {
     }
 
     let connect::Cluster { client, namespace } = args.cluster.connect().await?;
-    let plan = Plan::new(&args, &client, (!args.all_namespaces).then_some(&namespace)).await?;
-    output.print(&plan.notices)?;
+    let subjects = Subjects::new(&args, &client, (!args.all_namespaces).then_some(&namespace)).await?;
+    output.print(&subjects.notices)?;
 
     let (sender, mut blocks) = mpsc::channel(QUEUE_LENGTH);
     let screen = Screen(sender);
-    let snapshots = Rc::new(args.snapshots.as_deref().and_then(Snapshots::open));
-    for selection in &plan.selections {
-        spawn_local(selection.clone().follow(client.clone(), snapshots.clone(), screen.clone()));
+    let object_files = Rc::new(args.snapshots.as_deref().and_then(ObjectFiles::open));
+    for selection in &subjects.selections {
+        spawn_local(selection.clone().follow(client.clone(), object_files.clone(), screen.clone()));
     }
-    if plan.is_about_scheduling && args.remote.url.is_none() {
+    if subjects.is_about_scheduling && args.remote.url.is_none() {
         spawn_local(service_state::show_installed(client.clone(), screen.clone()));
     }
-    let logs = Logs::new(client, screen, Interest(plan.selections), started);
-    for source in plan.sources {
-        spawn_local(logs.clone().follow(source));
+    let logs = Logs::new(client, screen, Interest(subjects.selections), started);
+    for pods in subjects.logged_pods {
+        spawn_local(logs.clone().follow(pods));
     }
     // Nothing is buffered, so a signal may end the process at any point.
     while let Some(block) = blocks.recv().await {
@@ -125,30 +112,30 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-impl Plan {
+impl Subjects {
     async fn new(args: &Args, client: &Client, namespace: Option<&str>) -> Result<Self> {
-        let mut plan = Self::default();
-        for source in &args.logs {
-            let namespace = source.namespace.as_deref().or(namespace).map(String::from);
-            let source = Source { namespace, ..source.clone() };
-            if !source.probe(client).await.with_context(|| format!("cannot follow {source}"))? {
-                plan.notices.push(Line::notice(format!("waiting for {source}")));
+        let mut subjects = Self::default();
+        for pods in &args.logs {
+            let namespace = pods.namespace.as_deref().or(namespace).map(String::from);
+            let pods = LoggedPods { namespace, ..pods.clone() };
+            if !pods.probe(client).await.with_context(|| format!("cannot follow {pods}"))? {
+                subjects.notices.push(Line::notice(format!("waiting for {pods}")));
             }
-            plan.sources.push(source);
+            subjects.logged_pods.push(pods);
         }
         if !args.targets.is_empty() {
             let catalogue = Catalogue::discover(client).await?;
             for selection in chosen(args, &catalogue, namespace)? {
                 if !selection.probe(client).await.with_context(|| format!("cannot watch {selection}"))? {
-                    plan.notices.push(Line::notice(format!("waiting for {selection}")));
+                    subjects.notices.push(Line::notice(format!("waiting for {selection}")));
                 }
-                plan.selections.push(selection);
+                subjects.selections.push(selection);
             }
-            if !args.only && scheduling::applies_to(&plan.selections, &catalogue) {
-                plan.add_scheduling(client, &catalogue, namespace).await;
+            if !args.only && scheduling::applies_to(&subjects.selections, &catalogue) {
+                subjects.add_scheduling(client, &catalogue, namespace).await;
             }
         }
-        Ok(plan)
+        Ok(subjects)
     }
 
     /// The user did not ask for these, so one that is forbidden is left out rather than fatal.
@@ -161,16 +148,16 @@ impl Plan {
                 Err(error) => refused.push((selection.to_string(), error)),
             }
         }
-        for source in scheduling::log_sources() {
-            match source.probe(client).await {
-                Ok(_) => self.sources.push(source),
-                Err(error) => refused.push((source.to_string(), error)),
+        for pods in scheduling::logged_pods() {
+            match pods.probe(client).await {
+                Ok(_) => self.logged_pods.push(pods),
+                Err(error) => refused.push((pods.to_string(), error)),
             }
         }
-        let (subjects, errors): (Vec<_>, Vec<_>) = refused.into_iter().unzip();
+        let (names, errors): (Vec<_>, Vec<_>) = refused.into_iter().unzip();
         if let Some(first) = errors.into_iter().next() {
-            let (subjects, cause) = (subjects.join("; "), one_line(&first.into()));
-            self.notices.push(Line::notice(format!("left out: {subjects} ({cause})")));
+            let (names, cause) = (names.join("; "), one_line(&first.into()));
+            self.notices.push(Line::notice(format!("left out: {names} ({cause})")));
         }
     }
 }

@@ -10,19 +10,18 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
-use super::Screen;
 use super::diff::View;
-use super::output::{BOLD, Block, DIM, GREEN, Line, RED, YELLOW};
+use super::object_files::ObjectFiles;
+use super::output::{BOLD, Block, DIM, GREEN, Line, RED, Screen, YELLOW};
 use super::retry::{EndlessWatch, has_objects};
-use super::snapshots::Snapshots;
-use super::targets::Kind;
+use super::targets::ServedKind;
 
 /// The objects that one watch covers.
 #[derive(Clone)]
 pub struct Selection {
     /// What the output calls the kind.
     pub label: String,
-    pub kind: Kind,
+    pub kind: ServedKind,
     /// `None` for every namespace.
     pub namespace: Option<String>,
     pub name: Option<String>,
@@ -37,9 +36,9 @@ impl Selection {
         has_objects(&self.api(client), self.config()).await
     }
 
-    pub async fn follow(self, client: Client, snapshots: Rc<Option<Snapshots>>, screen: Screen) {
+    pub async fn follow(self, client: Client, object_files: Rc<Option<ObjectFiles>>, screen: Screen) {
         let mut watch = EndlessWatch::new(self.api(&client), self.config(), self.to_string());
-        let mut tracker = Tracker::new(self, snapshots);
+        let mut tracker = Tracker::new(self, object_files);
         loop {
             screen.show(tracker.handle(watch.next(&screen).await)).await;
         }
@@ -74,7 +73,7 @@ impl std::fmt::Display for Selection {
 /// Remembers each object, to tell what an event changed.
 struct Tracker {
     selection: Selection,
-    snapshots: Rc<Option<Snapshots>>,
+    object_files: Rc<Option<ObjectFiles>>,
     /// The UID and the last view, by shown name.
     known: BTreeMap<String, (Option<String>, View)>,
     listed: HashSet<String>,
@@ -82,9 +81,9 @@ struct Tracker {
 }
 
 impl Tracker {
-    fn new(selection: Selection, snapshots: Rc<Option<Snapshots>>) -> Self {
+    fn new(selection: Selection, object_files: Rc<Option<ObjectFiles>>) -> Self {
         let is_counting = selection.is_implied;
-        Self { selection, snapshots, known: BTreeMap::new(), listed: HashSet::new(), is_counting }
+        Self { selection, object_files, known: BTreeMap::new(), listed: HashSet::new(), is_counting }
     }
 
     fn handle(&mut self, event: Event<DynamicObject>) -> Block {
@@ -144,7 +143,7 @@ impl Tracker {
 
     fn header(&self, style: Style, verb: &str, name: &str, object: Option<&Value>) -> Line {
         let label = &self.selection.label;
-        let file = object.and_then(|object| Option::as_ref(&self.snapshots)?.save(label, name, object));
+        let file = object.and_then(|object| Option::as_ref(&self.object_files)?.save(label, name, object));
         Line::stamped(Timestamp::now(), label).with(style, format!("{verb} ")).with_link(BOLD, name, file)
     }
 
@@ -171,8 +170,11 @@ mod tests {
     use super::*;
 
     fn tracker(is_implied: bool) -> Tracker {
-        let kind =
-            Kind { resource: ApiResource::erase::<ConfigMap>(&()), is_namespaced: true, short_names: vec![] };
+        let kind = ServedKind {
+            resource: ApiResource::erase::<ConfigMap>(&()),
+            is_namespaced: true,
+            short_names: vec![],
+        };
         let selection =
             Selection { label: "cm".into(), kind, namespace: None, name: None, labels: None, is_implied };
         Tracker::new(selection, Rc::new(None))

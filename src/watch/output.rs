@@ -2,12 +2,13 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use tokio::sync::mpsc;
 
 use crate::terminal::printable;
 
@@ -79,21 +80,33 @@ fn file_url(path: &Path) -> String {
     format!("file://{}", path.as_os_str().as_encoded_bytes().iter().map(encode).collect::<String>())
 }
 
+/// A task's way to the printer.
+#[derive(Clone)]
+pub struct Screen(pub mpsc::Sender<Block>);
+
+impl Screen {
+    pub async fn show(&self, block: Block) {
+        if !block.is_empty() {
+            // The printer only goes when the process does.
+            let _ = self.0.send(block).await;
+        }
+    }
+}
+
 /// Standard output, and the copy that `--log` asks for.
 pub struct Output {
-    is_styled: bool,
+    /// Leaves out styles and links unless it is a terminal that wants them.
+    stdout: anstream::Stdout,
     copy: Option<File>,
 }
 
 impl Output {
     pub fn new(log: Option<&Path>) -> Self {
-        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         let copy = log.and_then(|path| {
             let opened = File::options().create(true).append(true).open(path);
             opened.inspect_err(|error| warn(&format!("cannot open {}: {error}", path.display()))).ok()
         });
-        Self { is_styled: io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb, copy }
+        Self { stdout: anstream::stdout(), copy }
     }
 
     pub fn print(&mut self, block: &[Line]) -> io::Result<()> {
@@ -105,7 +118,7 @@ impl Output {
             warn(&format!("the --log file ends here: {error}"));
             self.copy = None;
         }
-        io::stdout().write_all(text(if self.is_styled { Line::styled } else { Line::plain }).as_bytes())
+        self.stdout.write_all(text(Line::styled).as_bytes())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::ListParams;
@@ -10,17 +11,25 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use super::Screen;
-use super::output::Line;
+use super::output::{Line, Screen};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 
 /// The run of failures of one connection.
-#[derive(Default)]
 pub struct Retry {
-    failures: u32,
+    pauses: ExponentialBackoff,
     is_reported: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE)
+            .without_max_times();
+        Self { pauses: pauses.build(), is_reported: false }
+    }
 }
 
 impl Retry {
@@ -37,8 +46,7 @@ impl Retry {
     }
 
     pub fn next_pause(&mut self) -> Duration {
-        self.failures += 1;
-        FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures - 1)).min(LONGEST_PAUSE)
+        self.pauses.next().unwrap_or(LONGEST_PAUSE)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What else matters to someone who watches a pod, a claim or a pool.
 
-use super::logs::Source;
+use super::logs::LoggedPods;
 use super::objects::Selection;
 use super::targets::Catalogue;
 
@@ -47,11 +47,11 @@ pub fn selections(chosen: &[Selection], catalogue: &Catalogue, namespace: Option
 }
 
 /// Headroom and its bundled scheduler, the cluster's scheduler, and Deckhouse's extender.
-pub fn log_sources() -> [Source; 3] {
+pub fn logged_pods() -> [LoggedPods; 3] {
     [
         (None, "app.kubernetes.io/name=headroom,app.kubernetes.io/component in (extender,scheduler)"),
         (Some("kube-system"), "component=kube-scheduler"),
         (Some("d8-sds-node-configurator"), "app=sds-common-scheduler-extender"),
     ]
-    .map(|(namespace, pods)| Source { namespace: namespace.map(String::from), pods: pods.into() })
+    .map(|(namespace, pods)| LoggedPods { namespace: namespace.map(String::from), pods: pods.into() })
 }

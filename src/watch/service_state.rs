@@ -8,8 +8,7 @@ use k8s_openapi::api::core::v1::Service;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::Screen;
-use super::output::{BOLD, Block, DIM, Line, PLAIN};
+use super::output::{BOLD, Block, DIM, Line, PLAIN, Screen};
 use crate::scheduler_config::SERVICE_LABELS;
 use crate::terminal::one_line;
 

@@ -42,13 +42,13 @@ impl std::str::FromStr for Target {
 
 /// A kind that can be watched.
 #[derive(Clone)]
-pub struct Kind {
+pub struct ServedKind {
     pub resource: ApiResource,
     pub is_namespaced: bool,
     pub short_names: Vec<String>,
 }
 
-impl Kind {
+impl ServedKind {
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.resource.group, &self.resource.plural) == (&other.resource.group, &other.resource.plural)
     }
@@ -65,7 +65,7 @@ impl Kind {
 }
 
 /// The cluster's kinds, in its order of preference.
-pub struct Catalogue(Vec<Kind>);
+pub struct Catalogue(Vec<ServedKind>);
 
 impl Catalogue {
     /// kube's own discovery drops short names, and fails as a whole when one API group does.
@@ -86,7 +86,7 @@ impl Catalogue {
         for APIResourceList { group_version, resources } in lists {
             let (group, version) = group_version.split_once('/').unwrap_or(("", &group_version));
             let watchable = resources.into_iter().filter(|it| it.verbs.iter().any(|verb| verb == "watch"));
-            kinds.extend(watchable.map(|found| Kind {
+            kinds.extend(watchable.map(|found| ServedKind {
                 resource: ApiResource {
                     group: group.into(),
                     version: version.into(),
@@ -101,7 +101,7 @@ impl Catalogue {
         Self(kinds)
     }
 
-    pub fn find(&self, word: &str) -> Option<&Kind> {
+    pub fn find(&self, word: &str) -> Option<&ServedKind> {
         let served = |word: &str| self.0.iter().find(|kind| kind.answers_to(word));
         served(word).or_else(|| served(ALIASES.iter().find(|(alias, _)| *alias == word)?.1))
     }

@@ -14,11 +14,11 @@ use super::output::warn;
 /// Leaves room for the time within the 255 bytes of a file name.
 const STEM_LIMIT: usize = 200;
 
-pub struct Snapshots {
+pub struct ObjectFiles {
     folder: PathBuf,
 }
 
-impl Snapshots {
+impl ObjectFiles {
     /// Warns, and gives `None`, if the folder cannot be made.
     pub fn open(folder: &Path) -> Option<Self> {
         let made = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
@@ -58,12 +58,9 @@ mod tests {
     #[test]
     fn any_name_stays_in_the_folder_and_no_file_is_overwritten() {
         let folder = tempfile::tempdir().unwrap();
-        let snapshots = Snapshots::open(folder.path()).unwrap();
-        let saved = snapshots.save("pod", &"../é".repeat(99), &Value::Null).unwrap();
-        assert_eq!(saved.parent(), Some(&*snapshots.folder));
-        assert_ne!(
-            snapshots.write("same", &Value::Null).unwrap(),
-            snapshots.write("same", &Value::Null).unwrap()
-        );
+        let files = ObjectFiles::open(folder.path()).unwrap();
+        let saved = files.save("pod", &"../é".repeat(99), &Value::Null).unwrap();
+        assert_eq!(saved.parent(), Some(&*files.folder));
+        assert_ne!(files.write("same", &Value::Null).unwrap(), files.write("same", &Value::Null).unwrap());
     }
 }
