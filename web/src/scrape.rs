@@ -1,12 +1,10 @@
-//! The text of `/metrics`. It is sent in parts: whole, the gauges of 5,000 pools would take 6 MiB of buffers.
+//! The text of `/metrics`.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use actix_web::HttpResponse;
-use actix_web::body::{BodyStream, BoxBody};
-use actix_web::web::{Bytes, Data};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use actix_web::web::Data;
 use headroom_actors::Service;
 use headroom_ledger::view::PoolView;
 use prometheus_client::collector::Collector;
@@ -17,52 +15,40 @@ use prometheus_client::registry::Registry;
 use crate::answer::Answer;
 use crate::shared::Shared;
 
-const PREFIX: &str = "headroom";
-
-/// A scrape goes without the remaining pools rather than wait longer for the actor in all.
+/// A scrape goes without the pools rather than wait longer for the actor.
 const POOLS_TIMEOUT: Duration = Duration::from_secs(2);
 
-const POOLS_PER_PART: usize = 128;
+/// Room for the text is reserved at once, since a buffer of megabytes that grows may be copied, and then
+/// exists twice. These are generous: room that is never written to costs no memory.
+const TEXT_BYTES_WITHOUT_POOLS: usize = 256 << 10;
+const TEXT_BYTES_PER_POOL: usize = 1 << 10;
 
 pub(crate) async fn metrics(shared: Data<Shared>) -> HttpResponse {
-    let (service, mut registry) = (&shared.service, Registry::with_prefix(PREFIX));
+    let service = &shared.service;
+    let pools = if shared.pool_metrics { pools_in_time(service).await } else { Vec::new() };
+    let mut text = String::with_capacity(TEXT_BYTES_WITHOUT_POOLS + pools.len() * TEXT_BYTES_PER_POOL);
+
+    let mut registry = Registry::with_prefix("headroom");
     service.metrics().register(&mut registry, &service.standing(), service.clock().now());
     shared.telemetry.register(&mut registry);
-    let pools = stream::iter(shared.pool_metrics.then(|| service.clone())).flat_map(pool_slices);
-    let pools = pools.enumerate().map(|(part, pools)| encode_pools(pools, part == 0));
-    let parts = stream::iter([encode(&registry)]).chain(pools).map_ok(Bytes::from);
-    let head = Answer::ok("text/plain; version=0.0.4; charset=utf-8", "").into_response();
-    head.set_body(BoxBody::new(BodyStream::new(parts)))
+    if !pools.is_empty() {
+        registry.register_collector(Box::new(PoolGauges(pools)));
+    }
+    match prometheus_text::encode(&mut text, &registry) {
+        Ok(()) => Answer::ok("text/plain; version=0.0.4; charset=utf-8", text).into_response(),
+        Err(fmt::Error) => HttpResponse::InternalServerError().finish(),
+    }
 }
 
-/// No slice is empty.
-fn pool_slices(service: Service) -> impl Stream<Item = Vec<PoolView>> {
-    let slices = stream::unfold((service, 0, POOLS_TIMEOUT), async |(service, start, patience)| {
-        let (end, asked) = (start + POOLS_PER_PART, Instant::now());
-        let read = service.inspect(move |ledger, _| {
-            (start < ledger.pool_positions()).then(|| ledger.pool_views(start..end))
-        });
-        let pools = tokio::time::timeout(patience, read).await.ok()?.ok()??;
-        Some((pools, (service, end, patience.checked_sub(asked.elapsed())?)))
-    });
-    slices.filter(|pools| std::future::ready(!pools.is_empty()))
+/// Empty if the actor is too busy: the other metrics matter most just then.
+async fn pools_in_time(service: &Service) -> Vec<PoolView> {
+    match tokio::time::timeout(POOLS_TIMEOUT, service.pools()).await {
+        Ok(Ok(pools)) => pools,
+        _ => Vec::new(),
+    }
 }
 
-fn encode(registry: &Registry) -> Result<String, fmt::Error> {
-    let mut text = String::new();
-    prometheus_text::encode(&mut text, registry).map(|()| text)
-}
-
-fn encode_pools(pools: Vec<PoolView>, is_first: bool) -> Result<String, fmt::Error> {
-    let mut registry = Registry::with_prefix(PREFIX);
-    registry.register_collector(Box::new(PoolGauges(pools)));
-    // A family has its HELP and TYPE lines only once.
-    Ok(encode(&registry)?
-        .split_inclusive('\n')
-        .skip_while(|line| !is_first && line.starts_with('#'))
-        .collect())
-}
-
+/// Writes each series straight from its pool, where a `Family` would first keep a copy of all their labels.
 #[derive(Debug)]
 struct PoolGauges(Vec<PoolView>);
 
