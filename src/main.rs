@@ -75,7 +75,6 @@ fn parse() -> Cli {
 }
 
 fn main() -> ExitCode {
-    memory::share_one_heap();
     // A panic would otherwise end one actor and leave the process serving without it.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
