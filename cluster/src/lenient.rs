@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error, Visitor};
 
 use crate::quantity;
 
 /// Declares structs that read leniently. Each field names its JSON key, which an error also names.
 #[macro_export]
 macro_rules! lenient {
-    ($($(#[$doc:meta])* $vis:vis struct $name:ident { $($field:ident = $key:literal: $type:ty),* $(,)? })*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $vis:vis struct $name:ident { $($(#[$field_doc:meta])* $field:ident = $key:literal: $type:ty),* $(,)? }
+    )*) => {$(
         $(#[$doc])*
         #[derive(Debug, Default)]
         $vis struct $name {
-            $(pub $field: $type),*
+            $($(#[$field_doc])* pub $field: $type),*
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
@@ -45,6 +48,22 @@ macro_rules! lenient {
             }
         }
     )*};
+}
+
+/// JSON that does not have the expected form. Its message names the field.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", without_position(.0))]
+pub(crate) struct JsonError(#[from] serde_json::Error);
+
+/// A position within one object of a list or a watch would help nobody.
+fn without_position(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
+}
+
+/// Reads one object of a list, a watch or a file.
+pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, JsonError> {
+    Ok(serde_json::from_str(json)?)
 }
 
 #[doc(hidden)]

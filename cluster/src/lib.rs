@@ -1,10 +1,14 @@
 //! Kubernetes resources and their translation into Headroom's facts.
 //!
 //! [`Drivers`] says which [`Kind`]s to read, and a kind cuts each object down to facts as it arrives, so that
-//! no full object is kept.
+//! no full object is kept. The objects come from watches, or from a file: see [`dump`].
+
+#![warn(missing_docs)]
 
 mod builtin;
 mod drivers;
+pub mod dump;
+mod error;
 pub mod inquiry;
 mod kind;
 pub mod lenient;
@@ -13,13 +17,23 @@ mod metadata;
 pub mod names;
 #[doc(hidden)]
 pub mod pager;
+mod provisioners;
 pub mod quantity;
 pub mod resources;
 mod selector;
-pub mod snapshot;
+mod shape;
+mod storage_class;
 pub mod text;
 
-pub use builtin::{CLAIMS, PERSISTENT_VOLUMES, PODS, PodObject, STORAGE_CLASSES};
-pub use drivers::{Drivers, pool_name};
+pub use builtin::claim::{CLAIMS, PERSISTENT_VOLUMES};
+pub use builtin::class::STORAGE_CLASSES;
+pub use builtin::pod::{PODS, PodObject};
+pub use drivers::deckhouse::pool_name;
 pub use kind::{Kind, Necessity, Stage};
 pub use metadata::Identity;
+pub use provisioners::Drivers;
+
+/// [`dump`], under the name of the command that writes one.
+pub mod snapshot {
+    pub use crate::dump::{Dump as Snapshot, Object, Unreadable};
+}

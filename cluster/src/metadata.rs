@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::lenient;
 use crate::lenient::Text;
+use crate::shape::{Shape, Shaped, object_fields};
 
+/// Labels, annotations or parameters.
 pub(crate) type TextMap = BTreeMap<String, Text>;
 
-lenient! {
+pub(crate) const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
+pub(crate) const LABELS: &[&str] = &["metadata", "labels"];
+
+object_fields! {
     pub(crate) struct Metadata {
         name = "name": Text,
         namespace = "namespace": Text,
@@ -20,12 +24,20 @@ lenient! {
 
     /// Enough of an object to tell which it is, even if the rest cannot be read.
     pub struct Identity {
+        /// Empty if the object has none.
         name = "name": Text,
+        /// Empty for a cluster-scoped object, and for a manifest that leaves it out.
         namespace = "namespace": Text,
+        /// As the API server wrote it. [`Identity::version`] gives it as a number.
         resource_version = "resourceVersion": Text,
     }
 
     struct Identified { metadata = "metadata": Identity }
+}
+
+/// What says which object this is, and whether it is new or being deleted.
+pub(crate) fn identity_shape() -> Shape {
+    Identified::shape().with(&["metadata"], Metadata::shape())
 }
 
 impl Metadata {
@@ -44,10 +56,13 @@ pub(crate) fn or_default_namespace(namespace: &str) -> &str {
 }
 
 impl Identity {
+    /// Reads the `metadata` of an object's JSON.
     pub fn of(json: &str) -> Result<Self, String> {
-        serde_json::from_str::<Identified>(json)
-            .map(|object| object.metadata)
-            .map_err(|error| error.to_string())
+        Self::read(json).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str::<Identified>(json).map(|object| object.metadata)
     }
 
     /// Resource versions of one kind are increasing integers. One that is not counts as the oldest.

@@ -2,11 +2,18 @@
 
 use headroom_ledger::labels::{Operator, Requirement, Selector, Subject};
 
-use crate::lenient;
 use crate::lenient::Text;
 use crate::metadata::TextMap;
+use crate::shape::object_fields;
 
-lenient! {
+#[derive(Debug, thiserror::Error)]
+#[error("invalid operator {operator:?} for {key}")]
+pub(crate) struct InvalidOperator {
+    operator: String,
+    key: String,
+}
+
+object_fields! {
     pub(crate) struct Expression { key = "key": String, operator = "operator": String, values = "values": Vec<Text> }
 
     pub(crate) struct NodeSelector { terms = "nodeSelectorTerms": Vec<NodeSelectorTerm> }
@@ -24,6 +31,7 @@ lenient! {
     }
 }
 
+/// Tells the ledger which labels usually hold the name of their node.
 fn label(key: &str) -> Subject<'_> {
     let names_node = matches!(key.rsplit('/').next(), Some("hostname" | "node" | "nodename"));
     if names_node { Subject::NameLabel(key) } else { Subject::Label(key) }
@@ -69,12 +77,12 @@ pub(crate) fn allowed_topologies(terms: &[TopologyTerm]) -> Option<Selector> {
 }
 
 impl LabelSelector {
-    pub fn selector(&self) -> Result<Selector, String> {
+    pub fn selector(&self) -> Result<Selector, InvalidOperator> {
         let labels =
             self.labels.iter().map(|(key, value)| Ok(Requirement::new(label(key), Operator::In, &[value])));
         let expressions = self.expressions.iter().map(|it| {
             it.requirement(label(&it.key))
-                .ok_or_else(|| format!("invalid operator {:?} for {}", it.operator, it.key))
+                .ok_or_else(|| InvalidOperator { operator: it.operator.clone(), key: it.key.clone() })
         });
         labels.chain(expressions).collect::<Result<_, _>>().map(Selector::all_of)
     }

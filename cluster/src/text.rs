@@ -2,25 +2,40 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 
-/// The text of a file in UTF-8 or UTF-16, without its byte order mark. PowerShell's `>` writes UTF-16.
+/// Why bytes are not text.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum EncodingError {
+    #[error("it is not valid UTF-16 text")]
+    BrokenUtf16,
+    #[error("it has NUL bytes; save it as UTF-8, or as UTF-16 with a byte order mark")]
+    NulBytes,
+}
+
+/// Text that is not the expected YAML. Its message is one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.to_string().lines().next().unwrap_or_default())]
+pub(crate) struct YamlError(#[source] Box<serde_saphyr::Error>);
+
+/// The text of a file without its byte order mark. It is UTF-8 unless that mark says UTF-16, which
+/// PowerShell's `>` writes.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
-        text.filter(|_| rest.is_empty())
-            .map(Cow::Owned)
-            .ok_or_else(|| "it is not valid UTF-16 text".to_owned())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        // Names and figures are ASCII, so a stray byte of a legacy encoding can only be in a comment or a note.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Ok(String::from_utf8_lossy(rest)),
+    to_text(bytes).map_err(|error| error.to_string())
+}
+
+pub(crate) fn to_text(bytes: &[u8]) -> Result<Cow<'_, str>, EncodingError> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    // Names and figures are ASCII, so a stray byte in UTF-8 can only be in a comment or a note.
+    if is_malformed && encoding != UTF_8 {
+        return Err(EncodingError::BrokenUtf16);
     }
+    // Neither JSON nor YAML allows them, but a parser's complaint would not say what to do.
+    if text.contains('\0') {
+        return Err(EncodingError::NulBytes);
+    }
+    Ok(text)
 }
 
 /// A file as it was before a trip through a bug report or a web page: without a Markdown fence around
@@ -53,14 +68,32 @@ fn yaml_options(text: &str) -> serde_saphyr::Options {
 
 /// Parses one YAML document. The error is one line.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(text, yaml_options(text)).map_err(first_line)
+    yaml_document(text).map_err(|error| error.to_string())
 }
 
-/// Parses each YAML document that is not empty.
+/// Parses each YAML document that is not empty. The error is one line.
 pub fn from_yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple_with_options(text, yaml_options(text)).map_err(first_line)
+    yaml_documents(text).map_err(|error| error.to_string())
 }
 
-fn first_line(error: serde_saphyr::Error) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
+pub(crate) fn yaml_document<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
+    serde_saphyr::from_str_with_options(text, yaml_options(text)).map_err(|error| YamlError(error.into()))
+}
+
+pub(crate) fn yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> {
+    serde_saphyr::from_multiple_with_options(text, yaml_options(text))
+        .map_err(|error| YamlError(error.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stray_byte_is_let_through_only_in_utf_8() {
+        assert_eq!(decode(b"a: 1 # caf\xe9").unwrap(), "a: 1 # caf\u{fffd}");
+        for broken in [&b"\xff\xfea\0:"[..], b"\xfe\xff\xd8\0\0a"] {
+            assert_eq!(decode(broken).unwrap_err(), "it is not valid UTF-16 text");
+        }
+    }
 }

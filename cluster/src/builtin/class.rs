@@ -4,57 +4,50 @@ use std::sync::Arc;
 
 use headroom_ledger::facts::{Class, Fact, Placement, Sizing};
 
-use super::STORAGE;
-use crate::kind::{Context, Facts, Kind, parse};
-use crate::lenient;
-use crate::metadata::{Metadata, TextMap};
-use crate::selector::{TopologyTerm, allowed_topologies};
+use crate::error::{ClassError, ObjectError};
+use crate::kind::{Context, Facts, Kind, Resource, STORAGE};
+use crate::metadata::ANNOTATIONS;
+use crate::selector::allowed_topologies;
+use crate::shape::{Shape, Shaped};
+use crate::storage_class::StorageClass;
 
 const STRATEGY: &str = "headroom.dev/strategy";
 const IS_DEFAULT: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 
-pub static STORAGE_CLASSES: Kind =
-    Kind::new(STORAGE, ("StorageClass", "storageclasses"), translate, |it| vec![(it.id, Fact::Class(None))]);
+/// StorageClasses.
+pub static STORAGE_CLASSES: Kind = Kind::of::<StorageClass>(STORAGE, "StorageClass", "storageclasses");
 
-lenient! {
-    pub(crate) struct StorageClass {
-        metadata = "metadata": Metadata,
-        provisioner = "provisioner": String,
-        parameters = "parameters": TextMap,
-        binding_mode = "volumeBindingMode": String,
-        topologies = "allowedTopologies": Vec<TopologyTerm>,
+impl Resource for StorageClass {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let strategy = self.metadata.annotation(STRATEGY).map(str::parse).transpose();
+        let placement = match (context.drivers.module(&self.provisioner), &strategy) {
+            (None, _) => Ok((Placement::Anywhere, Sizing::default())),
+            (Some(_), Err(why)) => Err(ClassError::Annotation { key: STRATEGY, why: String::clone(why) }),
+            (Some(module), Ok(_)) => (module.placement)(&self),
+        };
+        let (placement, sizing) = placement
+            .unwrap_or_else(|error| (Placement::Invalid(error.to_string().into()), Sizing::default()));
+        let is_default = IS_DEFAULT.iter().any(|key| self.metadata.annotation(key) == Some("true"));
+        // A class that is only a manifest would be the newest.
+        let made = || self.metadata.created.parse().map_or(i64::MAX, jiff::Timestamp::as_second);
+        let class = Class {
+            name: Arc::from(&*self.metadata.name),
+            provider: context.drivers.provider(&self.provisioner),
+            placement,
+            allowed_topologies: allowed_topologies(&self.topologies).map(Arc::new),
+            strategy: strategy.unwrap_or_default(),
+            sizing,
+            default_since: is_default.then(made),
+        };
+        Ok(vec![(context.id, Fact::Class(Some(Box::new(class))))])
     }
-}
 
-impl StorageClass {
-    pub fn parameter(&self, key: &str) -> Option<&str> {
-        self.parameters.get(key).map(|value| &**value).filter(|value| !value.is_empty())
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Class(None))]
     }
-}
 
-fn translate(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let object: StorageClass = parse(json)?;
-    let strategy = object.metadata.annotation(STRATEGY).map(str::parse).transpose();
-    let placement = match (context.drivers.module(&object.provisioner), &strategy) {
-        (None, _) => Ok((Placement::Anywhere, Sizing::default())),
-        (Some(_), Err(why)) => Err(format!("annotation {STRATEGY}: {why}")),
-        (Some(module), Ok(_)) => (module.placement)(&object),
-    };
-    // The class stays known, so that its claims are refused with the reason and not passed unchecked.
-    let (placement, sizing) =
-        placement.unwrap_or_else(|why| (Placement::Invalid(why.into()), Sizing::default()));
-    let is_default = IS_DEFAULT.iter().any(|key| object.metadata.annotation(key) == Some("true"));
-    // A class that is only a manifest would be the newest.
-    let made = || object.metadata.created.parse().map_or(i64::MAX, jiff::Timestamp::as_second);
-    let class = Class {
-        name: Arc::from(&*object.metadata.name),
-        provider: context.drivers.provider(&object.provisioner),
-        placement,
-        allowed_topologies: allowed_topologies(&object.topologies).map(Arc::new),
-        strategy: strategy.unwrap_or_default(),
-        sizing,
-        default_since: is_default.then(made),
-    };
-    Ok(vec![(context.id, Fact::Class(Some(Box::new(class))))])
+    fn fields_read() -> Shape {
+        Self::shape().with(ANNOTATIONS, Shape::keys(&[STRATEGY])).with(ANNOTATIONS, Shape::keys(&IS_DEFAULT))
+    }
 }

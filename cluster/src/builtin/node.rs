@@ -3,23 +3,19 @@
 use headroom_ledger::Id;
 use headroom_ledger::facts::{AttachLimits, Fact, Node, Provider};
 
-use super::{CORE, STORAGE};
-use crate::kind::{Context, Facts, Kind, Necessity, parse};
-use crate::lenient;
-use crate::metadata::Metadata;
+use crate::error::ObjectError;
+use crate::kind::{CORE, Context, Facts, Kind, Necessity, Resource, STORAGE};
+use crate::metadata::{LABELS, Metadata};
+use crate::shape::{Shape, Shaped, object_fields};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
-pub(crate) static NODES: Kind = Kind::new(CORE, ("Node", "nodes"), node, |it| {
-    vec![(it.id.within(NODES.plural), Fact::Report(Vec::new())), (it.id, Fact::Node(None))]
-});
+pub(crate) static NODES: Kind = Kind::of::<NodeObject>(CORE, "Node", "nodes");
 
-pub(crate) static CSI_NODES: Kind = Kind {
-    necessity: Necessity::Optional,
-    ..Kind::new(STORAGE, ("CSINode", "csinodes"), limits, |it| vec![(it.id, Fact::AttachLimits(None))])
-};
+pub(crate) static CSI_NODES: Kind =
+    Kind { necessity: Necessity::Optional, ..Kind::of::<CsiNode>(STORAGE, "CSINode", "csinodes") };
 
-lenient! {
+object_fields! {
     struct NodeObject { metadata = "metadata": Metadata }
 
     struct CsiNode { metadata = "metadata": Metadata, spec = "spec": CsiNodeSpec }
@@ -28,29 +24,48 @@ lenient! {
     struct Allocatable { count = "count": Option<u32> }
 }
 
-fn node(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let NodeObject { metadata } = parse(json)?;
-    let node = Node {
-        name: metadata.name.0.clone(),
-        labels: metadata.labels.iter().collect(),
-        zone: metadata.labels.get(ZONE).map(|zone| Id::of(zone)),
-    };
-    let pools =
-        context.drivers.iter().flat_map(|(provisioner, module)| (module.node_pools)(provisioner, &metadata));
-    Ok(vec![
-        (context.id, Fact::Node(Some(node))),
-        (context.id.within(NODES.plural), Fact::Report(pools.collect())),
-    ])
+impl Resource for NodeObject {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata } = self;
+        let node = Node {
+            name: metadata.name.0.clone(),
+            labels: metadata.labels.iter().collect(),
+            zone: metadata.labels.get(ZONE).map(|zone| Id::of(zone)),
+        };
+        let pools = context
+            .drivers
+            .iter()
+            .flat_map(|(provisioner, module)| (module.node_pools)(provisioner, &metadata));
+        Ok(vec![
+            (context.id, Fact::Node(Some(node))),
+            (context.id.within(NODES.plural), Fact::Report(pools.collect())),
+        ])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id.within(NODES.plural), Fact::Report(Vec::new())), (context.id, Fact::Node(None))]
+    }
+
+    fn fields_read() -> Shape {
+        // Any label may be one that a class, a volume or a capacity selects by.
+        Self::shape().with(LABELS, Shape::all_keys())
+    }
 }
 
-fn limits(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let CsiNode { metadata, spec } = parse(json)?;
-    let limits = spec.drivers.iter().filter_map(|driver| match context.drivers.provider(&driver.name) {
-        Provider::Managed(id) => Some((id, driver.allocatable.count?)),
-        _ => None,
-    });
-    Ok(vec![(
-        context.id,
-        Fact::AttachLimits(Some(AttachLimits { node: metadata.name.0, limits: limits.collect() })),
-    )])
+impl Resource for CsiNode {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, spec } = self;
+        let limits = spec.drivers.iter().filter_map(|driver| match context.drivers.provider(&driver.name) {
+            Provider::Managed(id) => Some((id, driver.allocatable.count?)),
+            _ => None,
+        });
+        Ok(vec![(
+            context.id,
+            Fact::AttachLimits(Some(AttachLimits { node: metadata.name.0, limits: limits.collect() })),
+        )])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::AttachLimits(None))]
+    }
 }

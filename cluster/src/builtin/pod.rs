@@ -6,23 +6,32 @@ use headroom_ledger::facts::{Fact, Mounts};
 use headroom_ledger::{Id, Pod, PodClaim};
 use serde::de::IgnoredAny;
 
-use super::CORE;
-use crate::kind::{Context, Facts, Kind, Necessity, Stage, parse};
-use crate::lenient;
+use crate::error::ObjectError;
+use crate::kind::{CORE, Context, Facts, Kind, Necessity, Resource, Stage};
 use crate::lenient::Text;
 use crate::metadata::or_default_namespace;
+use crate::names::MAX_NAME_BYTES;
+use crate::shape::object_fields;
 
+/// The pods that are on a node and have not ended. Their volumes count against the node's limit.
 pub static PODS: Kind = Kind {
     namespaced: true,
     necessity: Necessity::ForAttachLimits,
     stage: Stage::Volumes,
     field_selector: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
-    ..Kind::new(CORE, ("Pod", "pods"), mounts, |it| vec![(it.id, Fact::Mounts(None))])
+    ..Kind::of::<PodObject>(CORE, "Pod", "pods")
 };
 
-lenient! {
+object_fields! {
     /// The little of a Pod that matters to storage.
-    pub struct PodObject { metadata = "metadata": PodMetadata, spec = "spec": PodSpec, status = "status": PodStatus }
+    pub struct PodObject {
+        /// Its name and namespace, and the annotation that adds claims.
+        metadata = "metadata": PodMetadata,
+        /// Its node and its volumes.
+        spec = "spec": PodSpec,
+        /// Its phase.
+        status = "status": PodStatus,
+    }
     pub struct PodMetadata { name = "name": Text, namespace = "namespace": Text, annotations = "annotations": Annotations }
     pub struct Annotations { extra_claims = "scheduler.deckhouse.io/extra-pvcs": Text }
     pub struct PodSpec { node = "nodeName": Text, volumes = "volumes": Vec<PodVolume> }
@@ -35,22 +44,22 @@ lenient! {
     pub struct PodStatus { phase = "phase": String }
 }
 
-/// No object's name is longer.
-const MAX_NAME_BYTES: usize = 253;
-
 impl PodObject {
     /// The first field with a name that no object can have, because of its length.
     pub fn overlong_name(&self) -> Option<&'static str> {
-        let volumes = self.spec.volumes.iter();
-        let claims = volumes
-            .clone()
-            .filter_map(|volume| Some(("spec: volumes: claimName", &volume.claim.as_ref()?.name)));
-        let mut names =
-            [("metadata: name", &self.metadata.name), ("metadata: namespace", &self.metadata.namespace)]
-                .into_iter()
-                .chain(volumes.map(|volume| ("spec: volumes: name", &volume.name)))
-                .chain(claims);
-        names.find(|(_, name)| name.len() > MAX_NAME_BYTES).map(|(field, _)| field)
+        let is_overlong = |name: &Text| name.len() > MAX_NAME_BYTES;
+        let volumes = &self.spec.volumes;
+        if is_overlong(&self.metadata.name) {
+            Some("metadata: name")
+        } else if is_overlong(&self.metadata.namespace) {
+            Some("metadata: namespace")
+        } else if volumes.iter().any(|volume| is_overlong(&volume.name)) {
+            Some("spec: volumes: name")
+        } else if volumes.iter().flat_map(|volume| &volume.claim).any(|claim| is_overlong(&claim.name)) {
+            Some("spec: volumes: claimName")
+        } else {
+            None
+        }
     }
 
     /// The pod and its distinct claims: mounted, ephemeral, then those that the annotation adds. The list ends
@@ -73,10 +82,16 @@ impl PodObject {
     }
 }
 
-fn mounts(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let pod: PodObject = parse(json)?;
-    let claims: Vec<Id> = pod.to_pod().claims.iter().map(|claim| Id::of(&claim.name)).collect();
-    let runs = !pod.spec.node.is_empty() && !matches!(pod.status.phase.as_str(), "Succeeded" | "Failed");
-    let mounts = (runs && !claims.is_empty()).then_some(Mounts { node: pod.spec.node.0, claims });
-    Ok(vec![(context.id, Fact::Mounts(mounts))])
+impl Resource for PodObject {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let claims: Vec<Id> = self.to_pod().claims.iter().map(|claim| Id::of(&claim.name)).collect();
+        let runs =
+            !self.spec.node.is_empty() && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed");
+        let mounts = (runs && !claims.is_empty()).then_some(Mounts { node: self.spec.node.0, claims });
+        Ok(vec![(context.id, Fact::Mounts(mounts))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Mounts(None))]
+    }
 }

@@ -1,49 +1,49 @@
 //! Any CSI driver that publishes CSIStorageCapacity.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use headroom_ledger::Id;
 use headroom_ledger::facts::{Fact, Placement, PoolReport, Provider, Reach, Sizing};
 
-use super::{Module, report};
-use crate::builtin::{STORAGE, StorageClass};
-use crate::kind::{Context, Facts, Kind, Stage, parse};
-use crate::lenient;
+use super::pools_and_volumes::report;
+use crate::error::{ClassError, ObjectError};
+use crate::kind::{Context, Facts, Kind, Resource, STORAGE, Stage};
 use crate::lenient::{Quantity, Text};
-use crate::metadata::Metadata;
+use crate::metadata::{LABELS, Metadata};
+use crate::provisioners::{Module, PUBLISHED_CAPACITY_LAG};
 use crate::selector::LabelSelector;
+use crate::shape::{Shape, Shaped, object_fields};
+use crate::storage_class::StorageClass;
 
 const SHARED_POOL: &str = "headroom.dev/shared-pool";
 const DRIVER_LABEL: &str = "csi.storage.k8s.io/drivername";
-
-/// Two polls of the default 60 s, and a margin for the provisioner's limit of one write a second.
-pub(crate) const REPORT_LAG: Duration = Duration::from_secs(150);
 
 pub(super) static MODULE: Module = Module {
     label: None,
     pool_noun: "storage pool",
     replicated: false,
-    kinds: |_| vec![&CSI_DRIVERS, &CAPACITIES],
     placement,
+    class_parameters: &[],
+    class_annotations: &[SHARED_POOL],
     node_pools: |_, _| Vec::new(),
+    node_annotation_prefixes: &[],
 };
 
-static CSI_DRIVERS: Kind = Kind::new(STORAGE, ("CSIDriver", "csidrivers"), driver, |it| publishes(it, false));
+pub(super) static KINDS: &[&Kind] = &[&CSI_DRIVERS, &CAPACITIES];
+
+pub(crate) static CSI_DRIVERS: Kind = Kind::of::<CsiDriver>(STORAGE, "CSIDriver", "csidrivers");
 
 static CAPACITIES: Kind = Kind {
     namespaced: true,
     stage: Stage::Reports,
-    ..Kind::new(STORAGE, ("CSIStorageCapacity", "csistoragecapacities"), capacity, |it| {
-        vec![(it.id, Fact::Report(Vec::new()))]
-    })
+    ..Kind::of::<Capacity>(STORAGE, "CSIStorageCapacity", "csistoragecapacities")
 };
 
 fn tag(class: &str) -> Arc<str> {
     format!("capacity:{class}").into()
 }
 
-fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
+fn placement(class: &StorageClass) -> Result<(Placement, Sizing), ClassError> {
     // Capacity is published only for classes that wait for a pod.
     let placement = if class.binding_mode == "WaitForFirstConsumer" {
         Placement::Published {
@@ -56,9 +56,9 @@ fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
     Ok((placement, Sizing::default()))
 }
 
-lenient! {
-    struct CsiDriver { spec = "spec": DriverSpec }
-    struct DriverSpec { publishes = "storageCapacity": bool }
+object_fields! {
+    pub(crate) struct CsiDriver { spec = "spec": DriverSpec }
+    pub(crate) struct DriverSpec { publishes = "storageCapacity": bool }
 
     struct Capacity {
         metadata = "metadata": Metadata,
@@ -77,29 +77,47 @@ fn publishes(context: &Context<'_>, publishes: bool) -> Facts {
     }
 }
 
-fn driver(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    parse(json).map(|CsiDriver { spec }| publishes(context, spec.publishes))
+impl Resource for CsiDriver {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        Ok(publishes(context, self.spec.publishes))
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        publishes(context, false)
+    }
 }
 
-fn capacity(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let Capacity { metadata, class, topology, capacity, maximum } = parse(json)?;
-    // TopoLVM and OpenEBS publish these too, and their own resources say more.
-    let is_wanted =
-        |driver: &Text| context.drivers.module(driver).is_some_and(|module| std::ptr::eq(module, &MODULE));
-    let mut pools = Vec::new();
-    if let Some(topology) = topology.filter(|_| metadata.labels.get(DRIVER_LABEL).is_none_or(is_wanted)) {
-        let reach =
-            Reach::Selected(Arc::new(topology.selector().map_err(|why| format!("nodeTopology: {why}"))?));
-        let (tag, free) = (tag(&class), capacity.or(maximum).unwrap_or_default().0);
-        // Named by class and selector, so that duplicates are one pool.
-        let name = format!("{tag}/{}", topology.text());
-        let largest_volume = maximum.map(|size| size.0);
-        pools.push(PoolReport {
-            tags: vec![tag],
-            extent: None,
-            largest_volume,
-            ..report(name, reach, free, REPORT_LAG)
-        });
+impl Resource for Capacity {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, class, topology, capacity, maximum } = self;
+        // TopoLVM and OpenEBS publish these too, and their own resources say more.
+        let is_wanted = |driver: &Text| {
+            context.drivers.module(driver).is_some_and(|module| std::ptr::eq(module, &MODULE))
+        };
+        let mut pools = Vec::new();
+        if let Some(topology) = topology.filter(|_| metadata.labels.get(DRIVER_LABEL).is_none_or(is_wanted)) {
+            let reach = Reach::Selected(Arc::new(topology.selector().map_err(ObjectError::NodeTopology)?));
+            let (tag, free) = (tag(&class), capacity.or(maximum).unwrap_or_default().0);
+            // Named by class and selector, so that duplicates are one pool.
+            let name = format!("{tag}/{}", topology.text());
+            let largest_volume = maximum.map(|size| size.0);
+            pools.push(PoolReport {
+                tags: vec![tag],
+                extent: None,
+                largest_volume,
+                ..report(name, reach, free, PUBLISHED_CAPACITY_LAG)
+            });
+        }
+        Ok(vec![(context.id, Fact::Report(pools))])
     }
-    Ok(vec![(context.id, Fact::Report(pools))])
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Report(Vec::new()))]
+    }
+
+    fn fields_read() -> Shape {
+        Self::shape()
+            .with(LABELS, Shape::keys(&[DRIVER_LABEL]))
+            .with(&["nodeTopology", "matchLabels"], Shape::all_keys())
+    }
 }

@@ -7,52 +7,50 @@ use headroom_ledger::facts::{
     Fact, Link, Listed, Location, Phase, Placement, PoolReport, Reach, Size, Sizing, Source, Volume,
 };
 use serde::Deserialize;
+use uuid::fmt::Hyphenated;
 
-use super::{DEFAULT_EXTENT, Module, report};
-use crate::builtin::{StorageClass, handle_link};
-use crate::kind::{Context, Facts, Kind, Necessity, Stage, parse};
+use super::pools_and_volumes::{DEFAULT_EXTENT, report};
+use crate::builtin::volume_snapshot::handle_link;
+use crate::error::{ClassError, ObjectError};
+use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource, Stage};
 use crate::lenient::{Quantity, Text};
 use crate::metadata::Metadata;
-use crate::{lenient, quantity, text};
+use crate::provisioners::Module;
+use crate::quantity::BytesOrPercent;
+use crate::shape::object_fields;
+use crate::storage_class::StorageClass;
+use crate::text;
 
 pub(super) const PROVISIONER: &str = "local.csi.storage.deckhouse.io";
-pub(super) const API: (&str, &str) = ("storage.deckhouse.io", "v1alpha1");
+pub(super) const API: Api = Api { group: "storage.deckhouse.io", version: "v1alpha1" };
 const LVM_TYPE: &str = "local.csi.storage.deckhouse.io/lvm-type";
 const VOLUME_GROUPS: &str = "local.csi.storage.deckhouse.io/lvm-volume-groups";
 
 /// The agent scans within about four seconds of a change; the rest is margin for it and for the watch.
 const REPORT_LAG: Duration = Duration::from_secs(20);
 
-const UUID_LENGTH: usize = 36;
-
 pub(super) static MODULE: Module = Module {
     label: Some("local"),
     pool_noun: "LVMVolumeGroup",
     replicated: false,
-    kinds: |_| vec![&GROUPS, &VOLUMES, &SNAPSHOTS],
     placement,
+    class_parameters: &[LVM_TYPE, VOLUME_GROUPS],
+    class_annotations: &[],
     node_pools: |_, _| Vec::new(),
+    node_annotation_prefixes: &[],
 };
 
-pub(super) static GROUPS: Kind = Kind {
-    stage: Stage::Reports,
-    ..Kind::new(API, ("LVMVolumeGroup", "lvmvolumegroups"), group, |it| {
-        vec![(it.id, Fact::Report(Vec::new()))]
-    })
-};
+pub(super) static KINDS: &[&Kind] = &[&GROUPS, &VOLUMES, &SNAPSHOTS];
 
-pub(super) static VOLUMES: Kind = Kind {
-    stage: Stage::Volumes,
-    ..Kind::new(API, ("LVMLogicalVolume", "lvmlogicalvolumes"), volume, |it| {
-        vec![(it.id, Fact::Volume(None))]
-    })
-};
+pub(super) static GROUPS: Kind =
+    Kind { stage: Stage::Reports, ..Kind::of::<Group>(API, "LVMVolumeGroup", "lvmvolumegroups") };
+
+pub(super) static VOLUMES: Kind =
+    Kind { stage: Stage::Volumes, ..Kind::of::<LogicalVolume>(API, "LVMLogicalVolume", "lvmlogicalvolumes") };
 
 static SNAPSHOTS: Kind = Kind {
     necessity: Necessity::Optional,
-    ..Kind::new(API, ("LVMLogicalVolumeSnapshot", "lvmlogicalvolumesnapshots"), snapshot, |it| {
-        vec![(handle_link(it.id), Fact::Link(None))]
-    })
+    ..Kind::of::<Snapshot>(API, "LVMLogicalVolumeSnapshot", "lvmlogicalvolumesnapshots")
 };
 
 /// `group`, or `group/thinpool`.
@@ -78,23 +76,22 @@ struct ClassThin {
     pool_name: Option<String>,
 }
 
-fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
-    let thin = class.parameter(LVM_TYPE).ok_or_else(|| format!("parameter {LVM_TYPE} is missing"))? == "Thin";
+fn placement(class: &StorageClass) -> Result<(Placement, Sizing), ClassError> {
+    let is_thin = class.parameter(LVM_TYPE).ok_or(ClassError::MissingParameter(LVM_TYPE))? == "Thin";
     let entries: Option<Vec<Option<ClassEntry>>> =
-        text::from_yaml(class.parameter(VOLUME_GROUPS).unwrap_or("[]"))
-            .map_err(|why| format!("parameter {VOLUME_GROUPS}: {why}"))?;
-    let entry = |entry: &ClassEntry| {
+        text::yaml_document(class.parameter(VOLUME_GROUPS).unwrap_or("[]"))
+            .map_err(|source| ClassError::NotYaml { key: VOLUME_GROUPS, source })?;
+    let mut pools = Vec::new();
+    for entry in entries.into_iter().flatten().flatten() {
+        let Some(group) = entry.name else { continue };
         // A thin entry that names no pool names one that cannot exist, rather than the thick one.
-        let thin_pool = entry.thin.as_ref().and_then(|thin| thin.pool_name.as_deref()).unwrap_or_default();
-        Some(listed(entry.name.as_deref()?, thin.then_some(thin_pool)))
-    };
-    Ok((
-        Placement::FirstReady(entries.iter().flatten().flatten().filter_map(entry).collect()),
-        Sizing::default(),
-    ))
+        let thin_pool = entry.thin.and_then(|thin| thin.pool_name).unwrap_or_default();
+        pools.push(listed(&group, is_thin.then_some(&thin_pool)));
+    }
+    Ok((Placement::FirstReady(pools), Sizing::default()))
 }
 
-lenient! {
+object_fields! {
     struct Group { metadata = "metadata": Named, status = "status": GroupStatus }
     struct Named { name = "name": Text }
     struct GroupStatus {
@@ -123,57 +120,65 @@ lenient! {
     struct SnapshotStatus { node = "nodeName": Option<Text> }
 }
 
-fn group(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let Group { metadata, status } = parse(json)?;
-    let reach = Reach::Nodes(status.nodes.iter().map(|node| node.name.0.clone()).collect());
-    let pool = |thin_pool, total: i64, free| PoolReport {
-        ready: status.phase == "Ready",
-        total: Some(total.max(0)),
-        extent: Some(status.extent.if_positive().unwrap_or(DEFAULT_EXTENT)),
-        ..report(pool_name(&metadata.name, thin_pool), reach.clone(), free, REPORT_LAG)
-    };
-    let mut pools = vec![pool(None, status.size.0, status.free.0)];
-    for thin in &status.thin_pools {
-        let total = thin.allocated.0.saturating_add(thin.available.0);
-        let thin_usage = Some((thin.used.0, thin.actual.0));
-        pools.push(PoolReport { thin_usage, ..pool(Some(&thin.name), total, thin.available.0) });
+impl Resource for Group {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, status } = self;
+        let reach = Reach::Nodes(status.nodes.iter().map(|node| node.name.0.clone()).collect());
+        let pool = |thin_pool, total: i64, free| PoolReport {
+            ready: status.phase == "Ready",
+            total: Some(total.max(0)),
+            extent: Some(status.extent.if_positive().unwrap_or(DEFAULT_EXTENT)),
+            ..report(pool_name(&metadata.name, thin_pool), reach.clone(), free, REPORT_LAG)
+        };
+        let mut pools = vec![pool(None, status.size.0, status.free.0)];
+        for thin in &status.thin_pools {
+            let total = thin.allocated.0.saturating_add(thin.available.0);
+            let thin_usage = Some((thin.used.0, thin.actual.0));
+            pools.push(PoolReport { thin_usage, ..pool(Some(&thin.name), total, thin.available.0) });
+        }
+        Ok(vec![(context.id, Fact::Report(pools))])
     }
-    Ok(vec![(context.id, Fact::Report(pools))])
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Report(Vec::new()))]
+    }
 }
 
-fn volume(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let LogicalVolume { metadata, spec, status } = parse(json)?;
-    let size = match quantity::parse_percent(&spec.size) {
-        Ok(Some(percent)) => Ok(Size::PercentOfPool(percent)),
-        Ok(None) if spec.size.is_empty() => Ok(Size::Bytes(0)),
-        Ok(None) => quantity::parse(&spec.size).map(Size::Bytes),
-        Err(error) => Err(error),
-    };
-    let volume = Volume {
-        owner: Id::of(owner_name(&metadata.name)),
-        location: Location::Pool(pool_name(&spec.group, spec.thin.as_ref().map(|thin| &*thin.pool))),
-        size: size.map_err(|error| format!("spec: size: {error}"))?,
-        phase: match status.phase.as_str() {
-            phase if phase == "Cleaning" || metadata.deletion.is_some() => Phase::Leaving,
-            "Created" => Phase::Created,
-            "Failed" => Phase::Failed,
-            _ => Phase::Pending,
-        },
-        actual_size: status.actual_size.if_positive(),
-        // The pause after start-up outlasts the agent's delay.
-        recent: false,
-    };
-    Ok(vec![(context.id, Fact::Volume(Some(volume)))])
+impl Resource for LogicalVolume {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, spec, status } = self;
+        let size = match spec.size.parse() {
+            Ok(BytesOrPercent::Bytes(bytes)) => Size::Bytes(bytes),
+            Ok(BytesOrPercent::Percent(percent)) => Size::PercentOfPool(percent),
+            Err(_) if spec.size.is_empty() => Size::Bytes(0),
+            Err(error) => return Err(ObjectError::VolumeSize(error)),
+        };
+        let volume = Volume {
+            owner: Id::of(owner_name(&metadata.name)),
+            location: Location::Pool(pool_name(&spec.group, spec.thin.as_ref().map(|thin| &*thin.pool))),
+            size,
+            phase: match status.phase.as_str() {
+                phase if phase == "Cleaning" || metadata.deletion.is_some() => Phase::Leaving,
+                "Created" => Phase::Created,
+                "Failed" => Phase::Failed,
+                _ => Phase::Pending,
+            },
+            actual_size: status.actual_size.if_positive(),
+            // The pause after start-up outlasts the agent's delay.
+            recent: false,
+        };
+        Ok(vec![(context.id, Fact::Volume(Some(volume)))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Volume(None))]
+    }
 }
 
 /// A replica's volume is named `pvc-<UID>-<suffix>`, and a local one just `pvc-<UID>`.
 fn owner_name(name: &str) -> &str {
-    let is_uuid = |text: &str| {
-        text.bytes().enumerate().all(|(at, byte)| {
-            if [8, 13, 18, 23].contains(&at) { byte == b'-' } else { byte.is_ascii_hexdigit() }
-        })
-    };
-    match name.split_at_checked("pvc-".len() + UUID_LENGTH) {
+    let is_uuid = |text: &str| text.parse::<Hyphenated>().is_ok();
+    match name.split_at_checked("pvc-".len() + Hyphenated::LENGTH) {
         Some((owner, suffix))
             if suffix.starts_with('-') && owner.strip_prefix("pvc-").is_some_and(is_uuid) =>
         {
@@ -183,9 +188,15 @@ fn owner_name(name: &str) -> &str {
     }
 }
 
-fn snapshot(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let Snapshot { spec, status } = parse(json)?;
-    let node = status.node.map(|node| node.0).filter(|node| !node.is_empty());
-    let link = Link { to: vec![Source::Volume(Id::of(&spec.volume))], node };
-    Ok(vec![(handle_link(context.id), Fact::Link(Some(link)))])
+impl Resource for Snapshot {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { spec, status } = self;
+        let node = status.node.map(|node| node.0).filter(|node| !node.is_empty());
+        let link = Link { to: vec![Source::Volume(Id::of(&spec.volume))], node };
+        Ok(vec![(handle_link(context.id), Fact::Link(Some(link)))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(handle_link(context.id), Fact::Link(None))]
+    }
 }

@@ -9,11 +9,12 @@ use headroom_ledger::facts::{
 use headroom_ledger::labels::{Operator, Requirement, Selector, Subject};
 use serde_json::Value;
 
-use super::Module;
 use super::deckhouse::{API, GROUPS, VOLUMES, listed};
-use crate::kind::{Context, Facts, Kind, Necessity, parse};
-use crate::lenient;
+use crate::error::ObjectError;
+use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource};
 use crate::lenient::Text;
+use crate::provisioners::Module;
+use crate::shape::object_fields;
 
 pub(super) const PROVISIONER: &str = "replicated.csi.storage.deckhouse.io";
 const NODE_LABEL: &str = "storage.deckhouse.io/sds-replicated-volume-node";
@@ -23,42 +24,41 @@ pub(super) static MODULE: Module = Module {
     label: Some("replicated"),
     pool_noun: "LVMVolumeGroup",
     replicated: true,
-    kinds: |_| vec![&GROUPS, &VOLUMES, &MODULE_CONFIGS, &CLASSES, &POOLS, &REPLICATED_VOLUMES],
     placement: |_| Ok((Placement::Replicated, Sizing::default())),
+    class_parameters: &[],
+    class_annotations: &[],
     node_pools: |_, _| Vec::new(),
+    node_annotation_prefixes: &[],
 };
+
+pub(super) static KINDS: &[&Kind] =
+    &[&GROUPS, &VOLUMES, &MODULE_CONFIGS, &CLASSES, &POOLS, &REPLICATED_VOLUMES];
+
+const CONFIG_API: Api = Api { group: "deckhouse.io", version: "v1alpha1" };
 
 static MODULE_CONFIGS: Kind = Kind {
     necessity: Necessity::Optional,
     field_selector: "metadata.name=sds-replicated-volume",
     baseline: |_| Some(Fact::Feature(Feature::Replication, false)),
-    ..Kind::new(("deckhouse.io", "v1alpha1"), ("ModuleConfig", "moduleconfigs"), module_config, |it| {
-        switch(it, false)
-    })
+    ..Kind::of::<ModuleConfig>(CONFIG_API, "ModuleConfig", "moduleconfigs")
 };
 
 static CLASSES: Kind = Kind {
     necessity: Necessity::Optional,
-    ..Kind::new(API, ("ReplicatedStorageClass", "replicatedstorageclasses"), class, |it| {
-        vec![(it.id, Fact::ReplicaClass(None))]
-    })
+    ..Kind::of::<ClassObject>(API, "ReplicatedStorageClass", "replicatedstorageclasses")
 };
 
 static POOLS: Kind = Kind {
     necessity: Necessity::Optional,
-    ..Kind::new(API, ("ReplicatedStoragePool", "replicatedstoragepools"), pool, |it| {
-        vec![(it.id, Fact::ReplicaPool(None))]
-    })
+    ..Kind::of::<PoolObject>(API, "ReplicatedStoragePool", "replicatedstoragepools")
 };
 
 static REPLICATED_VOLUMES: Kind = Kind {
     necessity: Necessity::Optional,
-    ..Kind::new(API, ("ReplicatedVolume", "replicatedvolumes"), replicas, |it| {
-        vec![(it.id, Fact::Replicas(None))]
-    })
+    ..Kind::of::<VolumeObject>(API, "ReplicatedVolume", "replicatedvolumes")
 };
 
-lenient! {
+object_fields! {
     struct ModuleConfig { spec = "spec": ModuleSpec }
     struct ModuleSpec { settings = "settings": ModuleSettings }
     struct ModuleSettings { new_control_plane = "newControlPlane": Value }
@@ -97,14 +97,23 @@ lenient! {
     struct Member { kind = "type": String, node = "nodeName": Text, zone = "zone": Text }
 }
 
+/// Only the replicated module's own config turns replication on or off.
 fn switch(context: &Context<'_>, on: bool) -> Facts {
-    let is_switch = context.id == Id::of(MODULE_NAME);
-    is_switch.then_some((context.id, Fact::Feature(Feature::Replication, on))).into_iter().collect()
+    if context.id != Id::of(MODULE_NAME) {
+        return Vec::new();
+    }
+    vec![(context.id, Fact::Feature(Feature::Replication, on))]
 }
 
-fn module_config(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let ModuleConfig { spec } = parse(json)?;
-    Ok(switch(context, spec.settings.new_control_plane == Value::Bool(true)))
+impl Resource for ModuleConfig {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { spec } = self;
+        Ok(switch(context, spec.settings.new_control_plane == Value::Bool(true)))
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        switch(context, false)
+    }
 }
 
 impl ClassSpec {
@@ -118,53 +127,74 @@ impl ClassSpec {
     }
 }
 
-fn class(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let ClassObject { spec, status } = parse(json)?;
-    let labelled = Requirement::new(Subject::Label(NODE_LABEL), Operator::Exists, &[""; 0]);
-    let class = ReplicaClass {
-        access: match spec.access.as_str() {
-            "Local" => VolumeAccess::Local,
-            "EventuallyLocal" => VolumeAccess::EventuallyLocal,
-            "PreferablyLocal" | "" => VolumeAccess::PreferablyLocal,
-            "Any" => VolumeAccess::Any,
-            other => return Err(format!("spec: volumeAccess: {other:?} is not known")),
-        },
-        topology: match spec.topology.as_str() {
-            "Zonal" => Topology::Zonal,
-            "TransZonal" => Topology::TransZonal,
-            _ => Topology::Ignored,
-        },
-        replicas: spec.replicas().or_else(|| status.configuration.as_ref()?.replicas()).unwrap_or(1),
-        pool: if status.pool.is_empty() { spec.pool.0 } else { status.pool.0 },
-        zones: spec.zones.into_iter().map(|zone| zone.0).collect(),
-        required_label: (Arc::new(Selector::all_of(vec![labelled])), NODE_LABEL),
-    };
-    Ok(vec![(context.id, Fact::ReplicaClass(Some(class)))])
+impl Resource for ClassObject {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { spec, status } = self;
+        let labelled = Requirement::new(Subject::Label(NODE_LABEL), Operator::Exists, &[""; 0]);
+        let class = ReplicaClass {
+            access: match spec.access.as_str() {
+                "Local" => VolumeAccess::Local,
+                "EventuallyLocal" => VolumeAccess::EventuallyLocal,
+                "PreferablyLocal" | "" => VolumeAccess::PreferablyLocal,
+                "Any" => VolumeAccess::Any,
+                other => return Err(ObjectError::UnknownVolumeAccess(other.into())),
+            },
+            topology: match spec.topology.as_str() {
+                "Zonal" => Topology::Zonal,
+                "TransZonal" => Topology::TransZonal,
+                _ => Topology::Ignored,
+            },
+            replicas: spec.replicas().or_else(|| status.configuration.as_ref()?.replicas()).unwrap_or(1),
+            pool: if status.pool.is_empty() { spec.pool.0 } else { status.pool.0 },
+            zones: spec.zones.into_iter().map(|zone| zone.0).collect(),
+            required_label: (Arc::new(Selector::all_of(vec![labelled])), NODE_LABEL),
+        };
+        Ok(vec![(context.id, Fact::ReplicaClass(Some(class)))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::ReplicaClass(None))]
+    }
 }
 
-fn pool(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let PoolObject { spec, status } = parse(json)?;
-    let takes_replicas = |node: &EligibleNode| {
-        !node.unschedulable && node.node_ready != Some(false) && node.agent_ready != Some(false)
-    };
-    let groups = match status.eligible {
-        Some(nodes) => nodes.into_iter().filter(takes_replicas).flat_map(|node| node.groups).collect(),
-        None => spec.groups,
-    };
-    let usable = groups.iter().filter(|group| !group.unschedulable && group.ready != Some(false));
-    let pools = usable
-        .map(|group| listed(&group.name, (spec.kind == "LVMThin").then_some(&group.thin_pool)))
-        .collect();
-    Ok(vec![(context.id, Fact::ReplicaPool(Some(ReplicaPool { pools })))])
+impl Resource for PoolObject {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { spec, status } = self;
+        let takes_replicas = |node: &EligibleNode| {
+            !node.unschedulable && node.node_ready != Some(false) && node.agent_ready != Some(false)
+        };
+        let groups = match status.eligible {
+            Some(nodes) => nodes.into_iter().filter(takes_replicas).flat_map(|node| node.groups).collect(),
+            None => spec.groups,
+        };
+        let usable = groups.iter().filter(|group| !group.unschedulable && group.ready != Some(false));
+        let pools = usable
+            .map(|group| listed(&group.name, (spec.kind == "LVMThin").then_some(&group.thin_pool)))
+            .collect();
+        Ok(vec![(context.id, Fact::ReplicaPool(Some(ReplicaPool { pools })))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::ReplicaPool(None))]
+    }
 }
 
-fn replicas(context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let VolumeObject { status } = parse(json)?;
-    let diskful =
-        status.datamesh.members.iter().filter(|it| matches!(it.kind.as_str(), "Diskful" | "ShadowDiskful"));
-    let replica = |it: &Member| Replica {
-        node: Box::from(&*it.node),
-        zone: (!it.zone.is_empty()).then(|| Id::of(&it.zone)),
-    };
-    Ok(vec![(context.id, Fact::Replicas(Some(diskful.map(replica).collect())))])
+impl Resource for VolumeObject {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { status } = self;
+        let diskful = status
+            .datamesh
+            .members
+            .iter()
+            .filter(|it| matches!(it.kind.as_str(), "Diskful" | "ShadowDiskful"));
+        let replica = |it: &Member| Replica {
+            node: Box::from(&*it.node),
+            zone: (!it.zone.is_empty()).then(|| Id::of(&it.zone)),
+        };
+        Ok(vec![(context.id, Fact::Replicas(Some(diskful.map(replica).collect())))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Replicas(None))]
+    }
 }

@@ -6,16 +6,19 @@ use std::time::Duration;
 use headroom_ledger::Id;
 use headroom_ledger::facts::{Fact, Location, Placement, PoolReport, Reach, Size, Sizing, Volume};
 
-use super::{Module, phase, report};
-use crate::builtin::StorageClass;
-use crate::kind::{Context, Facts, Kind, Stage, parse};
-use crate::lenient;
+use super::pools_and_volumes::{phase, report};
+use crate::error::{ClassError, ObjectError};
+use crate::kind::{Api, Context, Facts, Kind, Resource, Stage};
 use crate::lenient::{Quantity, Text};
 use crate::metadata::Metadata;
+use crate::provisioners::Module;
+use crate::shape::object_fields;
+use crate::storage_class::StorageClass;
 
 /// Also the API group, and the domain of the annotations and parameters.
 pub(super) const PROVISIONER: &str = "topolvm.io";
 pub(super) const LEGACY_PROVISIONER: &str = "topolvm.cybozu.com";
+const FILESYSTEM: &str = "csi.storage.k8s.io/fstype";
 const DEFAULT_CLASS: &str = "00default";
 
 /// The annotations are refreshed after each change, so this is all margin.
@@ -25,30 +28,31 @@ pub(super) static MODULE: Module = Module {
     label: Some("topolvm"),
     pool_noun: "device class",
     replicated: false,
-    kinds: |provisioner| vec![if provisioner == PROVISIONER { &VOLUMES } else { &LEGACY_VOLUMES }],
     placement,
+    class_parameters: &["topolvm.io/device-class", "topolvm.cybozu.com/device-class", FILESYSTEM],
+    class_annotations: &[],
     node_pools,
+    node_annotation_prefixes: &["capacity.topolvm.io/", "capacity.topolvm.cybozu.com/"],
 };
 
-const fn volumes(group: &'static str, translate: fn(&Context<'_>, &str) -> Result<Facts, String>) -> Kind {
-    let removal = |it: &Context<'_>| vec![(it.id, Fact::Volume(None))];
-    Kind {
-        stage: Stage::Volumes,
-        ..Kind::new((group, "v1"), ("LogicalVolume", "logicalvolumes"), translate, removal)
-    }
-}
+pub(super) static KINDS: &[&Kind] = &[&VOLUMES];
+pub(super) static LEGACY_KINDS: &[&Kind] = &[&LEGACY_VOLUMES];
 
-static VOLUMES: Kind = volumes(PROVISIONER, |context, json| volume(PROVISIONER, context, json));
-static LEGACY_VOLUMES: Kind =
-    volumes(LEGACY_PROVISIONER, |context, json| volume(LEGACY_PROVISIONER, context, json));
+static VOLUMES: Kind = volumes(PROVISIONER);
+static LEGACY_VOLUMES: Kind = volumes(LEGACY_PROVISIONER);
+
+const fn volumes(group: &'static str) -> Kind {
+    let api = Api { group, version: "v1" };
+    Kind { stage: Stage::Volumes, ..Kind::of::<LogicalVolume>(api, "LogicalVolume", "logicalvolumes") }
+}
 
 fn tag(provisioner: &str, device_class: &str) -> Arc<str> {
     format!("{provisioner}:{}", if device_class.is_empty() { DEFAULT_CLASS } else { device_class }).into()
 }
 
-fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
+fn placement(class: &StorageClass) -> Result<(Placement, Sizing), ClassError> {
     let device_class = class.parameter(&format!("{}/device-class", class.provisioner)).unwrap_or_default();
-    let filesystem_minimum = match class.parameter("csi.storage.k8s.io/fstype") {
+    let filesystem_minimum = match class.parameter(FILESYSTEM) {
         Some("ext4") => 32 << 20,
         Some("btrfs") => 200 << 20,
         Some("xfs") => 300 << 20,
@@ -59,52 +63,74 @@ fn placement(class: &StorageClass) -> Result<(Placement, Sizing), String> {
     Ok((Placement::Tagged(tag(&class.provisioner, device_class)), sizing))
 }
 
+/// One capacity annotation of a node.
+struct DeviceClass<'a> {
+    name: &'a str,
+    /// `None` if the annotation is no number.
+    free: Option<i64>,
+}
+
 /// The default device class is published twice, and nothing says under which name. So each class with the
 /// default's figure may be it, and gets its tag. Only if there is none is the default a pool of its own.
 fn node_pools(provisioner: &str, node: &Metadata) -> Vec<PoolReport> {
     let prefix = format!("capacity.{provisioner}/");
-    let classes: Vec<(&str, Option<i64>)> = (node.annotations.iter())
-        .filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value.trim().parse::<u64>().ok())))
-        .map(|(class, free)| (class, free.map(|free| i64::try_from(free).unwrap_or(i64::MAX))))
-        .collect();
-    let default = classes.iter().find(|(class, _)| *class == DEFAULT_CLASS).and_then(|(_, free)| *free);
-    let is_twin =
-        |&(class, free): &(&str, Option<i64>)| class != DEFAULT_CLASS && free.is_some() && free == default;
-    let has_twin = classes.iter().any(is_twin);
+    let mut classes = Vec::new();
+    for (key, value) in &node.annotations {
+        if let Some(name) = key.strip_prefix(&prefix) {
+            let free = value.trim().parse::<u64>().ok().map(|free| i64::try_from(free).unwrap_or(i64::MAX));
+            classes.push(DeviceClass { name, free });
+        }
+    }
+    let default_free = classes.iter().find(|class| class.name == DEFAULT_CLASS).and_then(|class| class.free);
+    let may_be_default = |class: &DeviceClass| {
+        class.name != DEFAULT_CLASS && class.free.is_some() && class.free == default_free
+    };
+    if classes.iter().any(may_be_default) {
+        classes.retain(|class| class.name != DEFAULT_CLASS);
+    }
 
-    let pool = |entry @ &(class, free): &(&str, Option<i64>)| {
-        let (name, reach) =
-            (format!("{provisioner}:{}/{class}", &*node.name), Reach::Nodes(vec![node.name.0.clone()]));
+    let pool = |class: &DeviceClass| {
+        let mut tags = vec![tag(provisioner, class.name)];
+        if may_be_default(class) {
+            tags.push(tag(provisioner, DEFAULT_CLASS));
+        }
+        let name = format!("{provisioner}:{}/{}", &*node.name, class.name);
+        let reach = Reach::Nodes(vec![node.name.0.clone()]);
         PoolReport {
-            tags: [class]
-                .into_iter()
-                .chain(is_twin(entry).then_some(DEFAULT_CLASS))
-                .map(|it| tag(provisioner, it))
-                .collect(),
-            fault: free.is_none().then(|| format!("bad capacity annotation {prefix}{class}").into()),
-            ..report(name, reach, free.unwrap_or(0), REPORT_LAG)
+            tags,
+            fault: class
+                .free
+                .is_none()
+                .then(|| format!("bad capacity annotation {prefix}{}", class.name).into()),
+            ..report(name, reach, class.free.unwrap_or(0), REPORT_LAG)
         }
     };
-    classes.iter().filter(|(class, _)| !has_twin || *class != DEFAULT_CLASS).map(pool).collect()
+    classes.iter().map(pool).collect()
 }
 
-lenient! {
+object_fields! {
     struct LogicalVolume { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
     struct Spec { name = "name": Text, node = "nodeName": Text, size = "size": Quantity, class = "deviceClass": Text }
     struct Status { volume_id = "volumeID": Text, size = "currentSize": Quantity, code = "code": i64 }
 }
 
-fn volume(provisioner: &str, context: &Context<'_>, json: &str) -> Result<Facts, String> {
-    let LogicalVolume { metadata, spec, status } = parse(json)?;
-    let created = !status.volume_id.is_empty();
-    // A creation that failed is not tried again: the controller deletes the object.
-    let volume = (created || status.code == 0).then(|| Volume {
-        owner: Id::of(if spec.name.is_empty() { &metadata.name } else { &spec.name }),
-        location: Location::Tagged { tag: tag(provisioner, &spec.class), node: spec.node.0 },
-        size: Size::Bytes(spec.size.0),
-        phase: phase(&metadata, created),
-        actual_size: status.size.if_positive().filter(|_| created),
-        recent: context.is_recent(&metadata, REPORT_LAG),
-    });
-    Ok(vec![(context.id, Fact::Volume(volume))])
+impl Resource for LogicalVolume {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, spec, status } = self;
+        let created = !status.volume_id.is_empty();
+        // A creation that failed is not tried again: the controller deletes the object.
+        let volume = (created || status.code == 0).then(|| Volume {
+            owner: Id::of(if spec.name.is_empty() { &metadata.name } else { &spec.name }),
+            location: Location::Tagged { tag: tag(context.api_group, &spec.class), node: spec.node.0 },
+            size: Size::Bytes(spec.size.0),
+            phase: phase(&metadata, created),
+            actual_size: status.size.if_positive().filter(|_| created),
+            recent: context.is_recent(&metadata, REPORT_LAG),
+        });
+        Ok(vec![(context.id, Fact::Volume(volume))])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(context.id, Fact::Volume(None))]
+    }
 }

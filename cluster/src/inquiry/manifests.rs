@@ -7,12 +7,21 @@ use headroom_ledger::facts::{Claim, Fact, Placement};
 use headroom_ledger::{Id, Pod, PodClaim};
 use serde_json::{Value, json};
 
-use super::manifest_excerpt;
+use super::excerpt::cut_manifest;
+use super::manifest_error::ManifestError;
+use super::manifest_fields::{
+    ClaimManifest, Controller, ControllerSpec, CronJob, Ephemeral, Manifest, PodTemplate, PodVolume,
+};
 use super::question::{NewClaim, Question, Workload};
-use crate::kind::parse;
-use crate::lenient::Text;
-use crate::snapshot::{Object, Snapshot};
-use crate::{CLAIMS, Drivers, Identity, Kind, PodObject, STORAGE_CLASSES, lenient};
+use crate::builtin::claim::CLAIMS;
+use crate::builtin::class::STORAGE_CLASSES;
+use crate::dump::{Dump, Object};
+use crate::error::ObjectError;
+use crate::kind::Kind;
+use crate::lenient::parse;
+use crate::metadata::Identity;
+use crate::names::MAX_NAME_BYTES;
+use crate::provisioners::Drivers;
 
 /// One for each node of the largest supported cluster.
 const MAX_PODS: usize = 5_000;
@@ -21,37 +30,10 @@ const MAX_CLAIMS: usize = 20_000;
 /// As many as the service accepts from the scheduler.
 const MAX_CLAIMS_PER_POD: usize = 256;
 const MAX_CLASSES: usize = 100;
-/// Kubernetes' own limit. Names are repeated for each replica and node, so they must not be unbounded.
-const MAX_NAME: usize = 253;
-
-lenient! {
-    struct Manifest { metadata = "metadata": Metadata, spec = "spec": Spec }
-    struct Metadata { name = "name": Text, prefix = "generateName": Text, namespace = "namespace": Text }
-    struct Spec {
-        replicas = "replicas": Option<u32>,
-        parallelism = "parallelism": Option<u32>,
-        completions = "completions": Option<u32>,
-        ordinals = "ordinals": Ordinals,
-        template = "template": Option<Value>,
-        claim_templates = "volumeClaimTemplates": Vec<Value>,
-        job = "jobTemplate": Option<Box<Manifest>>,
-    }
-    struct Ordinals { start = "start": u32 }
-
-    struct Template { spec = "spec": TemplateSpec }
-    struct TemplateSpec { volumes = "volumes": Vec<Volume> }
-    struct Volume { name = "name": Text, claim = "persistentVolumeClaim": Option<Named>, ephemeral = "ephemeral": Option<Ephemeral> }
-    struct Named { name = "claimName": Text }
-    struct Ephemeral { template = "volumeClaimTemplate": Option<Value> }
-
-    struct ClaimManifest { spec = "spec": ClaimSpec }
-    struct ClaimSpec { class = "storageClassName": Option<Text>, resources = "resources": Resources }
-    struct Resources { requests = "requests": Requests }
-    struct Requests { storage = "storage": Option<Text> }
-}
 
 /// How each pod of a workload comes by one of its claims.
 enum Mount {
+    /// One claim for all the pods.
     Shared(PodClaim),
     /// Named `TEMPLATE-POD`.
     OfSet(String, NewClaim),
@@ -59,6 +41,7 @@ enum Mount {
     Ephemeral(String, Option<NewClaim>),
 }
 
+/// A question in the making, and how many pods and claims it has so far.
 struct Expansion<'a> {
     drivers: &'a Drivers,
     namespace: &'a str,
@@ -72,12 +55,12 @@ impl Question {
     /// Asks about the workloads among `manifests`. `namespace` serves those that name none, and `replicas`
     /// replaces the count of each that has one.
     pub fn about_manifests(
-        manifests: &Snapshot,
+        manifests: &Dump,
         drivers: &Drivers,
         namespace: &str,
         replicas: Option<u32>,
     ) -> Result<Self, String> {
-        check_name(namespace)?;
+        check_name(namespace).map_err(|error| error.to_string())?;
         let mut expansion =
             Expansion { drivers, namespace, replicas, question: Self::default(), pods: 0, claims: 0 };
         for object in &manifests.objects {
@@ -94,15 +77,16 @@ impl Question {
 }
 
 impl Expansion<'_> {
-    fn add(&mut self, object: &Object) -> Result<(), String> {
-        let Some(value) = manifest_excerpt(object)? else { return Ok(()) };
+    fn add(&mut self, object: &Object) -> Result<(), ManifestError> {
+        let Some(value) = cut_manifest(object)? else { return Ok(()) };
         check_names(&value)?;
-        let Manifest { metadata, spec } = parse(&value.to_string())?;
+        let json = value.to_string();
+        let Manifest { metadata } = parse(&json)?;
         let namespace = if metadata.namespace.is_empty() { self.namespace } else { &metadata.namespace };
         let name =
             if metadata.name.is_empty() { metadata.prefix.trim_end_matches('-') } else { &metadata.name };
         if name.is_empty() {
-            return Err("metadata: it has no name".into());
+            return Err(ObjectError::NoName.into());
         }
         match object.kind.as_str() {
             "StorageClass" => self.add_class(&value),
@@ -120,15 +104,18 @@ impl Expansion<'_> {
                 let mounts = self.mounts(&value, &[], namespace)?;
                 self.add_workload("Pod", (namespace, name), &mounts, [name.to_owned()].into_iter())
             }
-            kind => self.add_controller(kind, (namespace, name), spec),
+            "CronJob" => {
+                self.add_controller("CronJob", (namespace, name), parse::<CronJob>(&json)?.spec.job.spec)
+            }
+            kind => self.add_controller(kind, (namespace, name), parse::<Controller>(&json)?.spec),
         }
     }
 
-    fn add_class(&mut self, value: &Value) -> Result<(), String> {
+    fn add_class(&mut self, value: &Value) -> Result<(), ManifestError> {
         if self.question.classes.len() == MAX_CLASSES {
-            return Err(format!("at most {MAX_CLASSES} classes can be supposed"));
+            return Err(ManifestError::TooManyClasses { limit: MAX_CLASSES });
         }
-        if let Fact::Class(Some(mut class)) = self.read(&STORAGE_CLASSES, value)? {
+        if let Some(Fact::Class(Some(mut class))) = self.read(&STORAGE_CLASSES, value)? {
             if let Placement::Invalid(why) = &mut class.placement {
                 *why = shortened(why).into();
             }
@@ -141,15 +128,11 @@ impl Expansion<'_> {
         &mut self,
         kind: &str,
         (namespace, name): (&str, &str),
-        spec: Spec,
-    ) -> Result<(), String> {
-        let spec = match spec.job {
-            Some(job) => job.spec,
-            None => spec,
-        };
+        spec: ControllerSpec,
+    ) -> Result<(), ManifestError> {
         let at_once = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX));
         let count = self.replicas.or(spec.replicas).unwrap_or(at_once) as usize;
-        let template = spec.template.ok_or("spec: it has no template")?;
+        let template = spec.template.ok_or(ManifestError::NoTemplate)?;
         let mounts = self.mounts(&template, &spec.claim_templates, namespace)?;
         let pod = |index: usize| match kind {
             "StatefulSet" => format!("{name}-{}", spec.ordinals.start as usize + index),
@@ -165,7 +148,7 @@ impl Expansion<'_> {
         (namespace, name): (&str, &str),
         mounts: &[Mount],
         names: impl ExactSizeIterator<Item = String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), ManifestError> {
         self.count(names.len(), names.len().saturating_mul(mounts.len()))?;
         let mut pods = Vec::new();
         for pod in names {
@@ -192,46 +175,44 @@ impl Expansion<'_> {
         Ok(())
     }
 
-    fn count(&mut self, pods: usize, claims: usize) -> Result<(), String> {
+    fn count(&mut self, pods: usize, claims: usize) -> Result<(), ManifestError> {
         (self.pods, self.claims) = (self.pods.saturating_add(pods), self.claims.saturating_add(claims));
         if self.pods > MAX_PODS || self.claims > MAX_CLAIMS {
-            return Err(format!("at most {MAX_PODS} pods with {MAX_CLAIMS} claims can be planned at once"));
+            return Err(ManifestError::TooLarge { pods: MAX_PODS, claims: MAX_CLAIMS });
         }
         Ok(())
     }
 
-    fn mounts(&self, pod: &Value, of_set: &[Value], namespace: &str) -> Result<Vec<Mount>, String> {
-        let json = pod.to_string();
-        let (volumes, object) = (parse::<Template>(&json)?.spec.volumes, parse::<PodObject>(&json)?);
-        let hints = object.metadata.annotations.extra_claims.split(',').map(str::trim);
+    /// `of_set` are the `volumeClaimTemplates` of a StatefulSet, which replace the volumes of their names.
+    fn mounts(&self, pod: &Value, of_set: &[Value], namespace: &str) -> Result<Vec<Mount>, ManifestError> {
+        let PodTemplate { metadata, spec } = parse(&pod.to_string())?;
+        let volumes = spec.volumes;
+        let hints = metadata.annotations.extra_claims.split(',').map(str::trim);
         let hints: Vec<&str> = hints.filter(|name| !name.is_empty()).collect();
         if volumes.len() + of_set.len() + hints.len() > MAX_CLAIMS_PER_POD {
-            return Err(format!("a pod can have at most {MAX_CLAIMS_PER_POD} claims"));
+            return Err(ManifestError::TooManyClaimsInPod { limit: MAX_CLAIMS_PER_POD });
         }
         let shared =
             |name: &str, hint| Mount::Shared(PodClaim { name: format!("{namespace}/{name}").into(), hint });
         let (mut mounts, mut replaced) = (Vec::new(), Vec::new());
         for template in of_set {
-            let name = Identity::of(&template.to_string())?.name.0;
+            let name = Identity::read(&template.to_string())?.name.0;
             if name.is_empty() {
-                return Err("volumeClaimTemplates: one has no name".into());
+                return Err(ManifestError::UnnamedClaimTemplate);
             }
-            let claim =
-                self.read_claim(template.clone(), namespace).map_err(|why| format!("{name}: {why}"))?;
+            let claim = self.read_template(&name, template.clone(), namespace)?;
             replaced.push(name.clone());
             mounts.push(Mount::OfSet(name, claim));
         }
-        for Volume { name, claim, ephemeral } in
+        for PodVolume { name, claim, ephemeral } in
             volumes.into_iter().filter(|it| !replaced.contains(&it.name.0))
         {
             if let Some(claim) = claim {
                 mounts.push(shared(&claim.name, false));
             } else if let Some(Ephemeral { template }) = ephemeral {
-                let claim = template.map(|template| self.read_claim(template, namespace)).transpose();
-                mounts.push(Mount::Ephemeral(
-                    name.0.clone(),
-                    claim.map_err(|why| format!("{}: {why}", &*name))?,
-                ));
+                let claim =
+                    template.map(|template| self.read_template(&name, template, namespace)).transpose()?;
+                mounts.push(Mount::Ephemeral(name.0, claim));
             }
         }
         for name in hints {
@@ -241,26 +222,31 @@ impl Expansion<'_> {
         Ok(mounts)
     }
 
+    fn read_template(&self, name: &str, template: Value, namespace: &str) -> Result<NewClaim, ManifestError> {
+        self.read_claim(template, namespace)
+            .map_err(|error| ManifestError::InClaimTemplate { name: name.into(), source: error.into() })
+    }
+
     /// A claim that has yet to be given its name.
-    fn read_claim(&self, mut value: Value, namespace: &str) -> Result<NewClaim, String> {
+    fn read_claim(&self, mut value: Value, namespace: &str) -> Result<NewClaim, ManifestError> {
         let ClaimManifest { spec } = parse(&value.to_string())?;
         if spec.resources.requests.storage.is_none_or(|size| size.is_empty()) {
-            return Err("spec: resources: requests: storage: it is missing".into());
+            return Err(ManifestError::NoRequest);
         }
         let annotations = value.pointer("/metadata/annotations").cloned();
         let metadata = json!({"name": "claim", "namespace": namespace, "annotations": annotations});
-        value.as_object_mut().ok_or("it is not an object")?.insert("metadata".into(), metadata);
-        let Fact::Claim(Some(claim)) = self.read(&CLAIMS, &value)? else {
-            return Err("it is no claim".into());
+        value.as_object_mut().ok_or(ManifestError::NotAnObject)?.insert("metadata".into(), metadata);
+        let Some(Fact::Claim(Some(claim))) = self.read(&CLAIMS, &value)? else {
+            return Err(ManifestError::NotAClaim);
         };
         let wants_default = spec.class.is_none() && claim.class.is_none() && claim.bound_to.is_none();
         Ok(NewClaim { claim, wants_default, in_manifests: false })
     }
 
-    fn read(&self, kind: &Kind, value: &Value) -> Result<Fact, String> {
+    fn read(&self, kind: &Kind, value: &Value) -> Result<Option<Fact>, ManifestError> {
         let json = value.to_string();
-        let changes = kind.changes(self.drivers, &Identity::of(&json)?, &json, None)?;
-        changes.into_iter().next().map(|change| change.fact).ok_or_else(|| "it says nothing".into())
+        let changes = kind.read(self.drivers, &Identity::read(&json)?, &json, None)?;
+        Ok(changes.into_iter().next().map(|change| change.fact))
     }
 }
 
@@ -273,14 +259,16 @@ impl NewClaim {
 }
 
 fn shortened(text: &str) -> String {
-    text.chars().take(MAX_NAME).collect()
+    text.chars().take(MAX_NAME_BYTES).collect()
 }
 
-fn check_name(name: &str) -> Result<(), String> {
-    if name.len() > MAX_NAME { Err(format!("a name is longer than {MAX_NAME} characters")) } else { Ok(()) }
+/// Names are repeated for each replica and node, so they must not be unbounded.
+fn check_name(name: &str) -> Result<(), ManifestError> {
+    if name.len() > MAX_NAME_BYTES { Err(ManifestError::OverlongName) } else { Ok(()) }
 }
 
-fn check_names(value: &Value) -> Result<(), String> {
+/// Every text of an excerpt is a name, but for the parameters and the annotation that lists claims.
+fn check_names(value: &Value) -> Result<(), ManifestError> {
     let is_list = |key: &str| key == "parameters" || key.ends_with("/extra-pvcs");
     match value {
         Value::String(text) => check_name(text),

@@ -5,25 +5,20 @@
 
 mod excerpt;
 mod in_use;
+mod manifest_error;
+mod manifest_fields;
 mod manifests;
 mod plan;
 mod question;
 mod remedies;
 mod report;
+mod verdicts;
 mod wording;
 
 pub use excerpt::{excerpt, manifest_excerpt};
-use headroom_ledger::view::ClassView;
 pub use in_use::{drivers_in_use, kinds_that_name_drivers};
 pub use plan::{Plan, PlanError, PlannedPod, PlannedWorkload, PoolUse};
 pub use question::Question;
-pub use report::{Detail, Group, NearestMiss, NodeReport, PodReport};
-use serde::{Deserialize, Serialize};
-pub use wording::{Size, counted, pod_not_found};
-
-/// The managed classes, and what to bear in mind about the figures.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Classes {
-    pub classes: Vec<ClassView>,
-    pub notes: Vec<String>,
-}
+pub use report::{Classes, Detail, NearestMiss, PodReport};
+pub use verdicts::{Group, NodeReport};
+pub use wording::{RoundedSize, RoundedSize as Size, counted, pod_not_found};

@@ -1,13 +1,16 @@
 //! The pods that are asked about, and the claims and classes that are supposed for them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use headroom_ledger::facts::{Change, Claim, Class, Fact, Provider, Source};
 use headroom_ledger::view::ClaimView;
 use headroom_ledger::{Id, Pod, Sketch};
 
-use super::Size;
+use super::wording::RoundedSize;
+use crate::names::short_name;
 
+/// Workloads to explain or to plan, with the classes and claims that would come with them.
 #[derive(Debug, Default)]
 pub struct Question {
     pub(super) classes: Vec<Class>,
@@ -33,6 +36,17 @@ pub(super) struct Workload {
     pub pods: Vec<Pod>,
 }
 
+/// The filter would pass such a claim, and its pod would then wait for ever.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum MissingClass {
+    #[error("claim {claim} names no StorageClass, and none is the default; set its storageClassName")]
+    NoDefault { claim: Arc<str> },
+    #[error(
+        "StorageClass {class} of claim {claim} does not exist; correct the name, or add the class to the manifests"
+    )]
+    Unknown { class: String, claim: Arc<str> },
+}
+
 impl Question {
     /// Asks about a pod that exists, with the claims that exist.
     pub fn about_pod(pod: Pod) -> Self {
@@ -50,7 +64,7 @@ impl Question {
     }
 
     /// Adds the new classes and claims to the sketch. Returns what the reader should know about that.
-    pub(super) fn suppose_in(&self, sketch: &mut Sketch) -> Result<Vec<String>, String> {
+    pub(super) fn suppose_in(&self, sketch: &mut Sketch) -> Result<Vec<String>, MissingClass> {
         let suppose = |sketch: &mut Sketch, name: &str, fact| {
             sketch.suppose(Change { id: Id::of(name), version: 0, fact })
         };
@@ -63,24 +77,18 @@ impl Question {
             if let Some(existing) = sketch.claim(&claim.name) {
                 // A StatefulSet's claims often differ from its template, and Kubernetes leaves them so.
                 if *in_manifests && existing.request != claim.request {
-                    resized.push(format!("{} ({})", claim.name, Size::Up(existing.request)));
+                    resized.push(format!("{} ({})", claim.name, RoundedSize::Up(existing.request)));
                 }
                 continue;
             }
             let class = if *wants_default { default.clone() } else { claim.class.clone() };
-            // The filter would pass such a claim, and the pod would then wait for ever.
             match &class {
-                None if *wants_default => {
-                    return Err(format!(
-                        "claim {} names no StorageClass, and none is the default; set its storageClassName",
-                        claim.name
-                    ));
-                }
+                None if *wants_default => return Err(MissingClass::NoDefault { claim: claim.name.clone() }),
                 Some(class) if claim.bound_to.is_none() && sketch.class(class).is_none() => {
-                    return Err(format!(
-                        "StorageClass {class} of claim {} does not exist; correct the name, or add the class to the manifests",
-                        claim.name
-                    ));
+                    return Err(MissingClass::Unknown {
+                        class: class.to_string(),
+                        claim: claim.name.clone(),
+                    });
                 }
                 _ => suppose(sketch, &claim.name, Fact::Claim(Some(Claim { class, ..claim.clone() }))),
             }
@@ -121,10 +129,6 @@ impl Unjudged {
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(why, claims)| format!("Claims not judged: {} ({why}).", some_of(claims)))
     }
-}
-
-pub(super) fn short_name(name: &str) -> &str {
-    name.split_once('/').map_or(name, |(_, short)| short)
 }
 
 fn some_of(names: &[String]) -> String {

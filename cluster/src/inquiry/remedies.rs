@@ -3,8 +3,9 @@
 use headroom_ledger::facts::{Change, Claim, Fact};
 use headroom_ledger::{Bytes, Cause, Id, NodeNames, Pod, Sketch};
 
-use super::question::short_name;
-use super::{Group, NodeReport, Size};
+use super::verdicts::{Group, NodeReport};
+use super::wording::RoundedSize;
+use crate::names::short_name;
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
@@ -26,7 +27,7 @@ pub(super) fn remedies(
     new_claims.sort_by_key(|claim| std::cmp::Reverse(claim.request));
     for claim in new_claims.iter().take(CLAIMS_TO_SHRINK) {
         if let Some(size) = largest_request(sketch, pod, nodes, claim) {
-            let (name, now) = (short_name(&claim.name), Size::Up(claim.request));
+            let (name, now) = (short_name(&claim.name), RoundedSize::Up(claim.request));
             remedies.push(format!("Ask for {} instead of {now} in claim {name}.", Bytes(size)));
         }
     }
@@ -41,7 +42,7 @@ pub(super) fn remedies(
 fn more_space(node: &NodeReport) -> String {
     let short = node.needs.iter().filter(|need| need.short_by > 0);
     let parts: Vec<String> =
-        short.map(|it| format!("{} in {}", Size::Up(it.short_by), it.pool.name)).collect();
+        short.map(|it| format!("{} in {}", RoundedSize::Up(it.short_by), it.pool.name)).collect();
     format!("Free or add {} on {}.", parts.join(" and "), node.node)
 }
 
@@ -53,6 +54,7 @@ fn largest_request(sketch: &mut Sketch, pod: &Pod, nodes: &NodeNames, claim: &Cl
         sketch.suppose(Change { id: Id::of(&claim.name), version: 0, fact });
         sketch.fits(pod, nodes)
     };
+    // A bisection in Mi. It starts at 1, so that a pod for which size is not the trouble costs one trial.
     let (mut fitting, mut too_large) = (0, claim.request / MI + 1);
     let mut trial = 1;
     while fitting + 1 < too_large {
@@ -63,6 +65,7 @@ fn largest_request(sketch: &mut Sketch, pod: &Pod, nodes: &NodeNames, claim: &Cl
         }
         trial = i64::midpoint(fitting, too_large);
     }
+    // Puts the claim back as it was.
     fits_with(claim.request);
     let size = fitting * MI;
     (size > 0).then(|| if size >= 10 * GI { size - size % GI } else { size })

@@ -4,14 +4,14 @@ use std::fmt;
 
 /// A size to one decimal, rounded so that whoever acts on the figure is safe.
 #[derive(Debug, Clone, Copy)]
-pub enum Size {
+pub enum RoundedSize {
     /// For what there is.
     Down(i64),
     /// For what is needed.
     Up(i64),
 }
 
-impl fmt::Display for Size {
+impl fmt::Display for RoundedSize {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Down(bytes) | Self::Up(bytes)) = *self;
         let magnitude = u128::from(bytes.unsigned_abs());
@@ -31,13 +31,14 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// What to tell someone who asks about a pod that does not exist.
 pub fn pod_not_found(name: &str) -> String {
     format!("pod {name} not found; check its name and namespace with `kubectl get pods -A`")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Size;
+    use super::RoundedSize;
 
     #[test]
     fn sizes_round_to_the_safe_side() {
@@ -50,7 +51,10 @@ mod tests {
             (-(10 << 30) - 1, "-10.1Gi", "-10Gi"),
             (i64::MIN, "-8Ei", "-8Ei"),
         ] {
-            assert_eq!([Size::Down(bytes).to_string(), Size::Up(bytes).to_string()], [down, up]);
+            assert_eq!(
+                [RoundedSize::Down(bytes).to_string(), RoundedSize::Up(bytes).to_string()],
+                [down, up]
+            );
         }
     }
 }

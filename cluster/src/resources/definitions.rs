@@ -8,7 +8,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use kube::api::ObjectMeta;
 
-use super::{BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup};
+use super::block_device::{BlockDevice, BlockDeviceFilter};
+use super::logical_volume::LVMLogicalVolume;
+use super::snapshot::LVMLogicalVolumeSnapshot;
+use super::volume_group::LVMVolumeGroup;
 
 /// The definitions of the kinds that the node agent works on.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
@@ -117,11 +120,13 @@ fn stand_in(
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+    use std::io::Write;
     use std::path::Path;
 
     use serde_json::Value;
 
     use super::*;
+    use crate::resources::schema::SpecSize;
 
     /// Every field of a schema as `path: type`, with its default.
     fn fields(path: &str, schema: &Value, found: &mut BTreeSet<String>) {
@@ -146,9 +151,14 @@ mod tests {
 
     #[test]
     fn definitions_agree_with_the_published_ones() {
-        let Ok(files) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/crds").read_dir() else {
-            return eprintln!("NOT CHECKED: the published definitions are not beside this checkout");
-        };
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/crds");
+        if !folder.exists() {
+            // The test harness hides what `eprintln!` prints in a test that passes, but not a direct write.
+            let notice =
+                "NOT RUN: definitions_agree_with_the_published_ones needs Deckhouse's CRDs in ../shared/crds";
+            return writeln!(std::io::stderr(), "{notice}").unwrap();
+        }
+        let files = folder.read_dir().unwrap();
         let published: Vec<Value> = files
             .map(|file| file.unwrap().path())
             .filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
@@ -179,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_size_in_bytes_may_exceed_32_bits() {
-        let size: super::super::Size = serde_json::from_str("10737418240").unwrap();
+        let size: SpecSize = serde_json::from_str("10737418240").unwrap();
         assert_eq!(size.to_string(), "10737418240");
     }
 }

@@ -1,7 +1,7 @@
 //! The `storage.deckhouse.io/v1alpha1` resources that the node agent works on, and the
 //! CustomResourceDefinitions generated from them.
 //!
-//! Doc comments on fields become the descriptions that `kubectl explain` shows. Sizes in a status are
+//! Doc comments here become the descriptions that `kubectl explain` shows. Sizes in a status are
 //! quantities kept as text: read them with [`crate::quantity::parse`].
 
 // Clippy takes the `type_` of one printer column for a repeat of another's.
@@ -22,7 +22,7 @@ pub use logical_volume::{
     LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, SourceKind, ThickOptions, ThinOptions,
     VolumeCleanup, VolumePhase, VolumeSource, VolumeType,
 };
-pub use schema::{DeviceSelector, SelectorExpression, Size};
+pub use schema::{DeviceSelector, SelectorExpression, SpecSize, SpecSize as Size};
 pub use snapshot::{
     LVMLogicalVolumeSnapshot, LVMLogicalVolumeSnapshotSpec, LVMLogicalVolumeSnapshotStatus, SnapshotPhase,
 };

@@ -12,12 +12,14 @@ use serde_json::{Value, json};
 // Not `IntOrString`, whose 32-bit number ends at 2 GiB.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Size {
+pub enum SpecSize {
+    /// Written as a JSON number.
     Bytes(i64),
+    /// Written as a string, and not yet checked.
     Text(String),
 }
 
-impl fmt::Display for Size {
+impl fmt::Display for SpecSize {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bytes(bytes) => bytes.fmt(formatter),
@@ -26,13 +28,13 @@ impl fmt::Display for Size {
     }
 }
 
-impl From<&str> for Size {
+impl From<&str> for SpecSize {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())
     }
 }
 
-impl JsonSchema for Size {
+impl JsonSchema for SpecSize {
     fn schema_name() -> Cow<'static, str> {
         "Size".into()
     }
@@ -58,6 +60,7 @@ pub struct DeviceSelector {
     pub match_expressions: Option<Vec<SelectorExpression>>,
 }
 
+/// A test of one label.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SelectorExpression {

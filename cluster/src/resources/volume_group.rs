@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::{DeviceSelector, Size, conditions, immutable};
+use super::schema::{DeviceSelector, SpecSize, conditions, immutable};
 
 const LIMIT_PATTERN: &str = "^[1-9][0-9]{2,3}%$";
 
@@ -29,10 +29,13 @@ const LIMIT_PATTERN: &str = "^[1-9][0-9]{2,3}%$";
         "message": "a group needs blockDeviceSelector or fileDevices",
     },
 ]))]
+/// The group to make or to adopt.
 pub struct LVMVolumeGroupSpec {
+    /// Always Local: the disks belong to one node.
     #[serde(rename = "type")]
     #[schemars(extend("x-kubernetes-validations" = immutable()))]
     pub type_: GroupType,
+    /// Where the group is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<LocalGroup>,
     /// The node's BlockDevices that make up the group. Devices can be added, but not taken away.
@@ -51,12 +54,15 @@ pub struct LVMVolumeGroupSpec {
     pub thin_pools: Vec<ThinPoolSpec>,
 }
 
+/// How nodes reach a group's disks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum GroupType {
+    /// They belong to one node.
     #[default]
     Local,
 }
 
+/// The place of a Local group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalGroup {
@@ -65,19 +71,25 @@ pub struct LocalGroup {
     pub node_name: String,
 }
 
+/// A file to use as a disk.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileDeviceSpec {
+    /// Tells the file from the group's others.
     pub name: String,
+    /// The directory on the node that holds the file.
     pub directory: String,
+    /// The file's size, as a quantity.
     pub size: String,
 }
 
+/// A thin pool to make.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ThinPoolSpec {
+    /// The name that LVM gives the pool.
     pub name: String,
     /// A quantity, or a percentage of the group's size.
-    pub size: Size,
+    pub size: SpecSize,
     /// How large the pool's volumes may be together, as a percentage of the pool's size.
     #[serde(default = "ThinPoolSpec::default_allocation_limit")]
     #[schemars(pattern(LIMIT_PATTERN))]
@@ -85,11 +97,13 @@ pub struct ThinPoolSpec {
 }
 
 impl ThinPoolSpec {
+    /// The limit of a pool that states none.
     pub fn default_allocation_limit() -> String {
         "150%".to_owned()
     }
 }
 
+/// The group as LVM last reported it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LVMVolumeGroupStatus {
@@ -102,12 +116,16 @@ pub struct LVMVolumeGroupStatus {
     /// The status of the VGConfigurationApplied condition.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub configuration_applied: String,
+    /// The generation of the spec that was last applied or refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// VGConfigurationApplied, VGReady, NodeReady and AgentReady, and Ready, which sums them up.
     #[schemars(schema_with = "conditions")]
     pub conditions: Vec<Condition>,
+    /// The UUID that LVM gave the group.
     #[serde(rename = "vgUUID", skip_serializing_if = "String::is_empty")]
     pub vg_uuid: String,
+    /// The group's capacity, as a quantity.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub vg_size: String,
     /// Space left for thick volumes and thin pools.
@@ -119,68 +137,97 @@ pub struct LVMVolumeGroupStatus {
     /// vgSize less vgFree.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub allocated_size: String,
+    /// Every thin pool in the group, also one that the spec does not list.
     pub thin_pools: Vec<ThinPoolStatus>,
+    /// The node that has the group, with its devices.
     pub nodes: Vec<GroupNode>,
 }
 
+/// Whether a group can be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum GroupPhase {
+    /// It has not been created yet.
     Pending,
+    /// It works.
     Ready,
+    /// A command or a scan failed, a disk is missing, or the agent was stopped.
     NotReady,
+    /// It was deleted, and something holds it back.
     Terminating,
+    /// No controller has judged it yet.
     #[serde(rename = "")]
     Unset,
 }
 
+/// A thin pool as LVM last reported it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ThinPoolStatus {
+    /// The pool's name in LVM.
     pub name: String,
+    /// The space that the pool has for data.
     pub actual_size: String,
     /// Space that holds data.
     pub used_size: String,
     /// The sum of the sizes of the pool's volumes and snapshots.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub allocated_size: String,
+    /// How large the pool's volumes may be together, as a percentage of actualSize.
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(pattern(LIMIT_PATTERN))]
     pub allocation_limit: String,
     /// actualSize times allocationLimit, less allocatedSize. May be negative.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub available_space: String,
+    /// Whether the pool is active and sound.
     pub ready: bool,
     /// Why the pool is not ready.
     pub message: String,
 }
 
+/// A node that has the group's disks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GroupNode {
+    /// The node's name.
     pub name: String,
+    /// The group's physical volumes on this node.
     pub devices: Vec<GroupDevice>,
+    /// Files used as disks. Headroom's agent reports none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub file_devices: Vec<FileDeviceStatus>,
 }
 
+/// One physical volume of a group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GroupDevice {
+    /// The name of its BlockDevice.
     pub block_device: String,
+    /// The device's path on the node.
     pub path: String,
+    /// The size of the device.
     pub dev_size: String,
+    /// The part of the device that the group can use.
     pub pv_size: String,
+    /// The UUID that LVM gave the physical volume.
     #[serde(rename = "pvUUID")]
     pub pv_uuid: String,
 }
 
+/// A file that is used as a disk.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FileDeviceStatus {
+    /// As in the spec.
     pub name: String,
+    /// The file's path on the node.
     pub file_path: String,
+    /// The loop device that presents the file.
     pub loop_device: String,
+    /// The file's size, as a quantity.
     pub size: String,
+    /// The UUID that LVM gave the physical volume.
     #[serde(rename = "pvUUID")]
     pub pv_uuid: String,
 }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod drivers;
+mod excerpts;
 mod holds;
 mod manual;
 mod objects;

@@ -62,7 +62,7 @@ fn a_file_with_no_objects_is_refused_with_the_cause() {
 }
 
 /// An object of every kind, with the fields that are read.
-fn cluster() -> Vec<Value> {
+pub fn cluster() -> Vec<Value> {
     let snapshots = "snapshot.storage.k8s.io/v1";
     let thin = thin_pool("tp", 1, 9).with(json!({"actualSize": "5Gi", "usedSize": "1Gi"}));
     let claims = ["thick", "topolvm", "openebs", "csi", "r"].map(|it| claim(it, it, 1));
@@ -103,7 +103,7 @@ fn cluster() -> Vec<Value> {
     )
 }
 
-fn drivers() -> Drivers {
+pub fn drivers() -> Drivers {
     Drivers::new([LOCAL, REPLICATED, TOPOLVM, OPENEBS, CSI]).unwrap()
 }
 
@@ -153,6 +153,12 @@ fn encode(text: &str, encoding: usize) -> Vec<u8> {
     }
 }
 
+#[test]
+fn utf_16_without_a_mark_is_refused_with_advice() {
+    let error = Snapshot::parse(&encode(&node("n1").to_string(), 4)).unwrap_err();
+    assert!(error.ends_with("save it as UTF-8, or as UTF-16 with a byte order mark"), "{error}");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
@@ -162,7 +168,7 @@ proptest! {
 
     #[test]
     fn a_snapshot_reads_the_same_however_it_is_saved(
-        (form, encoding, crlf) in (0..4, 0_usize..5, any::<bool>()),
+        (form, encoding, crlf) in (0..4, 0_usize..4, any::<bool>()),
         note in "[a-zé€ :#'\"\\\\{}-]{0,12}|yes|no|null|012|1e3",
         free in 0_i64..100,
     ) {

@@ -1,4 +1,4 @@
-//! A cluster's objects in a file, as `kubectl get -o yaml` or `-o json` writes them.
+//! A cluster's objects in a file, as `headroom snapshot`, `kubectl get -o yaml` or `-o json` writes them.
 
 use std::io::Read;
 use std::path::Path;
@@ -6,10 +6,14 @@ use std::path::Path;
 use headroom_ledger::facts::Change;
 use headroom_ledger::{Ledger, Settings, Time};
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::kind::parse;
-use crate::{Drivers, Identity, Kind, lenient, text};
+use crate::kind::Kind;
+use crate::lenient;
+use crate::lenient::{JsonError, parse};
+use crate::metadata::Identity;
+use crate::provisioners::Drivers;
+use crate::text::{self, EncodingError, YamlError};
 
 /// Room for a dump of 5,000 nodes with 150,000 pods.
 const MAX_BYTES: u64 = 2 << 30;
@@ -17,27 +21,34 @@ const MAX_BYTES: u64 = 2 << 30;
 /// Lists within lists, as `kubectl get` writes for several kinds.
 const MAX_LIST_DEPTH: usize = 4;
 
+/// The objects of a cluster at one moment, or those of some manifests.
 #[derive(Debug, Clone, Default)]
-pub struct Snapshot {
+pub struct Dump {
+    /// In the order of the file, with lists unpacked.
     pub objects: Vec<Object>,
     /// The API version and name of each kind that is known to exist, whether or not it has objects.
     pub listed: Vec<(String, String)>,
 }
 
+/// One object of any kind, not yet read.
 #[derive(Debug, Clone)]
 pub struct Object {
+    /// Its own or that of its list. May be empty.
     pub api_version: String,
+    /// Its own or that of its list.
     pub kind: String,
+    /// All of the object.
     pub json: Box<RawValue>,
 }
 
 impl Object {
+    /// Whether it is of this kind, in any version of the API.
     pub fn is(&self, kind: &Kind) -> bool {
-        names(&self.api_version, &self.kind, kind)
+        is_kind(&self.api_version, &self.kind, kind)
     }
 }
 
-fn names(api_version: &str, name: &str, kind: &Kind) -> bool {
+fn is_kind(api_version: &str, name: &str, kind: &Kind) -> bool {
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     name == kind.name && (group == kind.group || api_version.is_empty())
 }
@@ -45,9 +56,37 @@ fn names(api_version: &str, name: &str, kind: &Kind) -> bool {
 /// An object that was left out.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Unreadable {
+    /// The plural of its kind.
     pub kind: &'static str,
+    /// With its namespace. Empty if even that cannot be read.
     pub name: String,
+    /// One line that names the field.
     pub why: String,
+}
+
+/// Why a file does not hold Kubernetes objects. Positions count from 1.
+#[derive(Debug, thiserror::Error)]
+enum ParseError {
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Field(#[from] JsonError),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not an object")]
+    NotAnObject,
+    #[error("it has no kind")]
+    NoKind,
+    #[error("lists are nested too deeply")]
+    TooDeep,
+    #[error("document {position}: {source}")]
+    InDocument { position: usize, source: Box<Self> },
+    #[error("item {position}: {source}")]
+    InItem { position: usize, source: Box<Self> },
 }
 
 lenient! {
@@ -58,20 +97,10 @@ lenient! {
     }
 }
 
-impl Snapshot {
+impl Dump {
     /// The error is one line that names the file.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let read = || {
-            let file = std::fs::File::open(path)?;
-            let mut bytes = Vec::new();
-            if file.metadata()?.len() > MAX_BYTES
-                || file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES
-            {
-                return Err(std::io::Error::other("it is larger than 2 GiB"));
-            }
-            Ok(bytes)
-        };
-        let bytes = read().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let bytes = read_file(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Self::parse(&bytes).map_err(|why| {
             format!(
                 "{} does not hold Kubernetes objects ({why}); give the output of `headroom snapshot` or `kubectl get ... -o yaml`",
@@ -82,22 +111,26 @@ impl Snapshot {
 
     /// Reads objects and Lists from one or more JSON or YAML documents.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let documents = documents(&text::unpasted(&text::decode(bytes)?))?;
-        if documents.is_empty() {
-            return Err("it is empty".into());
-        }
-        let mut snapshot = Self::default();
-        for (index, json) in documents.into_iter().enumerate() {
-            snapshot
-                .add(json, &Document::default(), 0)
-                .map_err(|why| format!("document {}: {why}", index + 1))?;
-        }
-        Ok(snapshot)
+        Self::from_bytes(bytes).map_err(|error| error.to_string())
     }
 
-    fn add(&mut self, json: Box<RawValue>, list: &Document, depth: usize) -> Result<(), String> {
+    fn from_bytes(bytes: &[u8]) -> Result<Self, ParseError> {
+        let documents = documents(&text::unpasted(&text::to_text(bytes)?))?;
+        if documents.is_empty() {
+            return Err(ParseError::Empty);
+        }
+        let mut dump = Self::default();
+        for (index, json) in documents.into_iter().enumerate() {
+            dump.add(json, &Document::default(), 0)
+                .map_err(|error| ParseError::InDocument { position: index + 1, source: error.into() })?;
+        }
+        Ok(dump)
+    }
+
+    /// Adds an object, or the items of a list. `list` is the list that it stands in.
+    fn add(&mut self, json: Box<RawValue>, list: &Document, depth: usize) -> Result<(), ParseError> {
         if !json.get().starts_with('{') {
-            return Err("it is not an object".into());
+            return Err(ParseError::NotAnObject);
         }
         let mut document: Document = parse(json.get())?;
         // The API server leaves the kind out of the items of a typed list.
@@ -106,7 +139,7 @@ impl Snapshot {
             document.api_version.clone_from(&list.api_version);
         }
         match document.items.take() {
-            Some(_) if depth == MAX_LIST_DEPTH => return Err("lists are nested too deeply".into()),
+            Some(_) if depth == MAX_LIST_DEPTH => return Err(ParseError::TooDeep),
             Some(items) => {
                 drop(json);
                 if let Some(kind) = document.kind.strip_suffix("List").filter(|_| items.is_empty()) {
@@ -114,10 +147,10 @@ impl Snapshot {
                 }
                 for (index, item) in items.into_iter().enumerate() {
                     self.add(item, &document, depth + 1)
-                        .map_err(|why| format!("item {}: {why}", index + 1))?;
+                        .map_err(|error| ParseError::InItem { position: index + 1, source: error.into() })?;
                 }
             }
-            None if document.kind.is_empty() => return Err("it has no kind".into()),
+            None if document.kind.is_empty() => return Err(ParseError::NoKind),
             None => {
                 self.objects.push(Object { api_version: document.api_version, kind: document.kind, json })
             }
@@ -127,7 +160,7 @@ impl Snapshot {
 
     /// Whether the kind existed where the objects were taken.
     pub fn has(&self, kind: &Kind) -> bool {
-        self.listed.iter().any(|(api_version, name)| names(api_version, name, kind))
+        self.listed.iter().any(|(api_version, name)| is_kind(api_version, name, kind))
             || self.objects.iter().any(|object| object.is(kind))
     }
 
@@ -139,17 +172,13 @@ impl Snapshot {
             let objects = self.objects.iter().filter(|object| object.is(kind));
             kind.baseline(self.has(kind)).into_iter().for_each(&mut each);
             for json in objects.map(|object| object.json.get()) {
-                let identity = Identity::of(json);
-                match identity
-                    .as_ref()
-                    .map_err(String::clone)
-                    .and_then(|it| kind.changes(drivers, it, json, None))
-                {
-                    Ok(changes) => changes.into_iter().for_each(&mut each),
-                    Err(why) => {
-                        let name = identity.map(|it| it.to_string()).unwrap_or_default();
-                        unreadable.push(Unreadable { kind: kind.plural, name, why });
-                    }
+                let mut leave_out = |name, why| unreadable.push(Unreadable { kind: kind.plural, name, why });
+                match Identity::of(json) {
+                    Ok(identity) => match kind.changes(drivers, &identity, json, None) {
+                        Ok(changes) => changes.into_iter().for_each(&mut each),
+                        Err(why) => leave_out(identity.to_string(), why),
+                    },
+                    Err(why) => leave_out(String::new(), why),
                 }
             }
         }
@@ -165,18 +194,29 @@ impl Snapshot {
     }
 }
 
-fn documents(text: &str) -> Result<Vec<Box<RawValue>>, String> {
-    let as_yaml = || -> Result<Vec<Box<RawValue>>, String> {
-        let values: Vec<Value> = text::from_yaml_documents(text)?;
-        let values = values.iter().filter(|value| !value.is_null());
-        values
-            .map(|value| serde_json::value::to_raw_value(value).map_err(|error| error.to_string()))
-            .collect()
-    };
+fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
+    let too_large = || std::io::Error::other("it is larger than 2 GiB");
+    let file = std::fs::File::open(path)?;
+    if file.metadata()?.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    // A pipe has no length to check beforehand.
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Each document of the text, as JSON.
+fn documents(text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
     if !text.trim_start().starts_with('{') {
-        return as_yaml();
+        return yaml_documents(text);
     }
     // JSON with comments or trailing commas is often still YAML.
     let as_json: Result<Vec<_>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    as_json.or_else(|error| as_yaml().map_err(|_| error.to_string()))
+    as_json.or_else(|error| yaml_documents(text).map_err(|_| error.into()))
+}
+
+fn yaml_documents(text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
+    let values: Vec<Value> = text::yaml_documents(text)?;
+    values.iter().filter(|value| !value.is_null()).map(|value| Ok(to_raw_value(value)?)).collect()
 }

@@ -1,0 +1,102 @@
+//! VolumeSnapshots and their contents, as links that lead to where the data lies.
+
+use headroom_ledger::Id;
+use headroom_ledger::facts::{Fact, Feature, Link, Source};
+
+use crate::error::ObjectError;
+use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource};
+use crate::lenient::Text;
+use crate::metadata::Metadata;
+use crate::shape::object_fields;
+
+const API: Api = Api { group: "snapshot.storage.k8s.io", version: "v1" };
+
+pub(crate) static VOLUME_SNAPSHOTS: Kind = Kind {
+    namespaced: true,
+    necessity: Necessity::Optional,
+    baseline: |readable| Some(Fact::Feature(Feature::Snapshots, readable)),
+    ..Kind::of::<VolumeSnapshot>(API, "VolumeSnapshot", "volumesnapshots")
+};
+
+pub(crate) static VOLUME_SNAPSHOT_CONTENTS: Kind = Kind {
+    necessity: Necessity::Optional,
+    ..Kind::of::<Content>(API, "VolumeSnapshotContent", "volumesnapshotcontents")
+};
+
+pub(super) fn snapshot_link(snapshot: Id) -> Id {
+    snapshot.within("snapshot")
+}
+
+fn content_link(content: Id) -> Id {
+    content.within("snapshot content")
+}
+
+/// The link under which a driver's own snapshot resource is found by its CSI handle.
+pub(crate) fn handle_link(handle: Id) -> Id {
+    handle.within("snapshot handle")
+}
+
+object_fields! {
+    struct VolumeSnapshot {
+        metadata = "metadata": Metadata,
+        spec = "spec": SnapshotSpec,
+        status = "status": SnapshotStatus,
+    }
+    struct SnapshotSpec { source = "source": SnapshotOrigin }
+    struct SnapshotOrigin {
+        claim = "persistentVolumeClaimName": Option<Text>,
+        content = "volumeSnapshotContentName": Option<Text>,
+    }
+    struct SnapshotStatus { content = "boundVolumeSnapshotContentName": Option<Text> }
+
+    struct Content { spec = "spec": ContentSpec, status = "status": ContentStatus }
+    struct ContentSpec { source = "source": ContentOrigin }
+    struct ContentOrigin {
+        volume_handle = "volumeHandle": Option<Text>,
+        snapshot_handle = "snapshotHandle": Option<Text>,
+    }
+    struct ContentStatus { handle = "snapshotHandle": Option<Text> }
+}
+
+impl Resource for VolumeSnapshot {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { metadata, spec, status } = self;
+        // The CSI snapshotter names what it asks a driver for after the VolumeSnapshot's UID.
+        let made = Id::joined(&["snapshot-", &metadata.uid]);
+        let to = [
+            status.content.or(spec.source.content).map(|name| Source::Link(content_link(Id::of(&name)))),
+            Some(Source::Link(handle_link(made))),
+            Some(Source::Volume(made)),
+            spec.source.claim.map(|name| Source::Claim(Id::namespaced(metadata.namespace(), &name))),
+        ];
+        Ok(vec![(
+            snapshot_link(context.id),
+            Fact::Link(Some(Link { to: to.into_iter().flatten().collect(), node: None })),
+        )])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(snapshot_link(context.id), Fact::Link(None))]
+    }
+}
+
+impl Resource for Content {
+    fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
+        let Self { spec, status } = self;
+        let to = [
+            status
+                .handle
+                .or(spec.source.snapshot_handle)
+                .map(|handle| Source::Link(handle_link(Id::of(&handle)))),
+            spec.source.volume_handle.map(|handle| Source::Volume(Id::of(&handle))),
+        ];
+        Ok(vec![(
+            content_link(context.id),
+            Fact::Link(Some(Link { to: to.into_iter().flatten().collect(), node: None })),
+        )])
+    }
+
+    fn removal(context: &Context<'_>) -> Facts {
+        vec![(content_link(context.id), Fact::Link(None))]
+    }
+}

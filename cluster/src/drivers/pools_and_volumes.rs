@@ -1,0 +1,37 @@
+//! What the drivers' reports and volumes have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headroom_ledger::facts::{Phase, PoolReport, Reach};
+
+use crate::metadata::Metadata;
+
+/// LVM's default, used where a driver does not publish the extent size.
+pub(super) const DEFAULT_EXTENT: i64 = 4 << 20;
+
+/// For a driver whose volume resources say only whether they have been made.
+pub(super) fn phase(metadata: &Metadata, is_made: bool) -> Phase {
+    match (&metadata.deletion, is_made) {
+        (Some(_), _) => Phase::Leaving,
+        (None, true) => Phase::Created,
+        (None, false) => Phase::Pending,
+    }
+}
+
+/// A ready pool of which only the free space is known. Each driver adds what else it publishes.
+pub(super) fn report(name: impl Into<Arc<str>>, reach: Reach, free: i64, lag: Duration) -> PoolReport {
+    PoolReport {
+        name: name.into(),
+        reach,
+        tags: Vec::new(),
+        ready: true,
+        fault: None,
+        total: None,
+        free,
+        extent: Some(DEFAULT_EXTENT),
+        largest_volume: None,
+        thin_usage: None,
+        lag,
+    }
+}

@@ -1,0 +1,22 @@
+//! The fields of a StorageClass, from which its driver tells where its volumes go.
+
+use crate::metadata::{Metadata, TextMap};
+use crate::selector::TopologyTerm;
+use crate::shape::object_fields;
+
+object_fields! {
+    pub(crate) struct StorageClass {
+        metadata = "metadata": Metadata,
+        provisioner = "provisioner": String,
+        parameters = "parameters": TextMap,
+        binding_mode = "volumeBindingMode": String,
+        topologies = "allowedTopologies": Vec<TopologyTerm>,
+    }
+}
+
+impl StorageClass {
+    /// `None` if it is absent or empty. The key must be among the `class_parameters` of the driver's module.
+    pub fn parameter(&self, key: &str) -> Option<&str> {
+        self.parameters.get(key).map(|value| &**value).filter(|value| !value.is_empty())
+    }
+}
