@@ -3,9 +3,12 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use headroom_cluster::names;
+
 /// Longer intervals are surely a slip, and the bound keeps arithmetic on instants from overflowing.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
+/// The flags of `headroom agent`.
 // The environment variables keep the names that Deckhouse's agent reads.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
@@ -53,7 +56,7 @@ pub(crate) struct Words(pub Vec<String>);
 pub(crate) struct Address(pub Vec<SocketAddr>);
 
 fn node_name(text: &str) -> Result<String, &'static str> {
-    if crate::devices::labels::is_dns_subdomain(text) {
+    if names::is_dns_subdomain(text) {
         Ok(text.to_owned())
     } else {
         Err("not a node name; `kubectl get nodes` lists them")

@@ -8,22 +8,16 @@ use serde_json::{Value, json};
 
 use crate::cluster::Resources;
 use crate::devices::{Device, labels};
-use crate::lvm::{GROUP_TAG, Group, Inventory, MANAGED_TAG, Physical, SNAPSHOT_TAG, VOLUME_TAG, Volume};
-use crate::plan::View;
+use crate::lvm::{
+    GROUP_TAG, Group, Inventory, LogicalVolume, MANAGED_TAG, PhysicalVolume, SNAPSHOT_TAG, VOLUME_TAG,
+};
+use crate::plan::view::View;
 
 pub const GI: i64 = 1 << 30;
 pub const EXTENT: i64 = 4 << 20;
 
 pub fn merged<T: DeserializeOwned>(mut base: Value, patch: Value) -> T {
-    fn merge(base: &mut Value, patch: Value) {
-        match patch {
-            Value::Object(fields) if base.is_object() => {
-                fields.into_iter().for_each(|(key, value)| merge(&mut base[key], value));
-            }
-            other => *base = other,
-        }
-    }
-    merge(&mut base, patch);
+    json_patch::merge(&mut base, &patch);
     serde_json::from_value(base).unwrap()
 }
 
@@ -45,11 +39,11 @@ pub fn llvs(name: &str, patch: Value) -> LVMLogicalVolumeSnapshot {
 }
 
 /// A volume from `NAME ATTRIBUTES GIB [used=MIB] [pool=P] [origin=O] [llv=OWNER] [llvs=OWNER]`.
-fn volume(line: &str) -> Volume {
+fn volume(line: &str) -> LogicalVolume {
     let words: Vec<_> = line.split(' ').collect();
     let option = |key| words.iter().find_map(|word| word.strip_prefix(key));
     let tags = [("llv=", VOLUME_TAG), ("llvs=", SNAPSHOT_TAG)];
-    Volume {
+    LogicalVolume {
         name: words[0].into(),
         attributes: words[1].into(),
         size: words[2].parse::<i64>().unwrap() * GI,
@@ -76,7 +70,7 @@ pub fn group(volumes: &[&str]) -> Group {
 }
 
 pub fn inventory(group: Group) -> Inventory {
-    let physical = Physical {
+    let physical = PhysicalVolume {
         path: "/dev/a".into(),
         number: "8:0".into(),
         uuid: "pv-a".into(),

@@ -9,9 +9,13 @@
 //! next, given the resources and what LVM last reported, and has the `Executor` run that one command.
 //! Nothing is kept on disk: after a restart, LVM's tags and the resources say where things stand.
 
+#![warn(missing_docs)]
+
 mod args;
 mod cluster;
+mod conditions;
 mod devices;
+mod error;
 #[cfg(test)]
 mod fixtures;
 mod lvm;
@@ -30,22 +34,7 @@ use slog::{Logger, info, o};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use args::Args;
-
-/// Why the agent could not start, or had to stop.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("cannot make a Kubernetes client")]
-    Client(#[source] Box<kube::Error>),
-    #[error("cannot listen at the {flag} address")]
-    Listen { flag: &'static str, source: std::io::Error },
-    #[error("cannot handle signals")]
-    Signals(#[source] std::io::Error),
-    #[error("{0}; check --command-prefix and --lvm-program")]
-    Commands(String),
-    #[error("the reconciler stopped unexpectedly")]
-    Stopped,
-}
+pub use error::Error;
 
 /// Runs the agent until SIGINT or SIGTERM. Must be called on an actix `System`.
 pub async fn run(args: Args, mut config: kube::Config, log: Logger) -> Result<(), Error> {

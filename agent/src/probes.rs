@@ -8,10 +8,10 @@ use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{App, HttpResponse, HttpServer};
 use slog::{Logger, info};
 
-use crate::args::Address;
+use crate::args::{Address, Args};
+use crate::error::Error;
 use crate::metrics::Metrics;
 use crate::reconciler::{Readiness, Reconciler};
-use crate::{Args, Error};
 
 pub fn serve(
     args: &Args,
@@ -45,17 +45,20 @@ fn listen(
 
 /// Stays healthy while LVM or the API server is unwell, since a restart would cure neither.
 async fn health(reconciler: Data<Addr<Reconciler>>) -> HttpResponse {
-    answer(reconciler.send(Readiness).await.map(drop).map_err(|error| error.to_string()))
+    answer(reconciler.send(Readiness).await.map(drop))
 }
 
 async fn readiness(reconciler: Data<Addr<Reconciler>>) -> HttpResponse {
-    answer(reconciler.send(Readiness).await.unwrap_or_else(|error| Err(error.to_string())))
+    match reconciler.send(Readiness).await {
+        Ok(readiness) => answer(readiness),
+        Err(dead) => answer(Err(dead)),
+    }
 }
 
-fn answer(state: Result<(), String>) -> HttpResponse {
+fn answer(state: Result<(), impl std::error::Error>) -> HttpResponse {
     let (mut response, text) = match state {
         Ok(()) => (HttpResponse::Ok(), "ok".to_owned()),
-        Err(reason) => (HttpResponse::ServiceUnavailable(), reason),
+        Err(reason) => (HttpResponse::ServiceUnavailable(), reason.to_string()),
     };
     response.content_type("text/plain; charset=utf-8").body(text + "\n")
 }

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
+
 /// The wait after a failure doubles this many times, and then stays.
-const MAX_DOUBLINGS: u32 = 6;
+const MAX_DOUBLINGS: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -30,7 +32,7 @@ pub struct Queue {
     ready: VecDeque<Job>,
     queued: HashSet<Job>,
     delayed: HashMap<Job, Instant>,
-    failures: HashMap<Job, u32>,
+    failures: HashMap<Job, usize>,
 }
 
 impl Queue {
@@ -57,8 +59,13 @@ impl Queue {
     /// Returns the wait before the next attempt.
     pub fn failed(&mut self, job: Job, first_wait: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(job.clone()).or_default();
-        let wait = first_wait * (1 << *failures);
-        *failures = MAX_DOUBLINGS.min(*failures + 1);
+        // The count is kept, and not the back-off, because each kind of failure has its own first wait.
+        let waits = ExponentialBuilder::new()
+            .with_min_delay(first_wait)
+            .without_max_delay()
+            .with_max_times(MAX_DOUBLINGS + 1);
+        *failures = failures.saturating_add(1);
+        let wait = waits.build().take(*failures).last().unwrap_or(first_wait);
         self.delay(job, now + wait);
         wait
     }

@@ -9,13 +9,13 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use tokio::sync::oneshot;
 
 use crate::cluster::Change;
-use crate::passes::Worker;
+use crate::passes::{NotReady, Worker};
 
 pub struct Reconciler {
     /// Absent during a pass.
     worker: Option<Box<Worker>>,
     changes: Vec<Change>,
-    readiness: Result<(), String>,
+    readiness: Result<(), NotReady>,
     alarm: Option<SpawnHandle>,
     stop: Option<oneshot::Sender<()>>,
 }
@@ -78,11 +78,11 @@ impl Handler<Change> for Reconciler {
 pub struct Readiness;
 
 impl Message for Readiness {
-    type Result = Result<(), String>;
+    type Result = Result<(), NotReady>;
 }
 
 impl Handler<Readiness> for Reconciler {
-    type Result = Result<(), String>;
+    type Result = Result<(), NotReady>;
 
     fn handle(&mut self, _: Readiness, _: &mut Context<Self>) -> Self::Result {
         self.readiness.clone()

@@ -1,7 +1,16 @@
 //! Sizes: what a spec asks for, rounding to extents, and the text that goes in a status.
 
-use headroom_cluster::quantity;
-use headroom_cluster::resources::Size;
+pub use headroom_cluster::quantity::format;
+use headroom_cluster::quantity::{BytesOrPercent, QuantityError};
+use headroom_cluster::resources::SpecSize;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SizeError {
+    #[error(transparent)]
+    Malformed(#[from] QuantityError),
+    #[error("the size must be above zero, not {0}")]
+    NotPositive(SpecSize),
+}
 
 /// A size from a spec, known to be above zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,15 +20,11 @@ pub enum Request {
 }
 
 impl Request {
-    pub fn parse(size: &Size) -> Result<Self, String> {
-        let text = size.to_string();
-        let request = match quantity::parse_percent(&text).map_err(|error| error.to_string())? {
-            Some(percent) => Self::Percent(percent),
-            None => Self::Bytes(quantity::parse(&text).map_err(|error| error.to_string())?),
-        };
-        match request {
-            Self::Percent(0) | Self::Bytes(..=0) => Err(format!("the size must be above zero, not {text}")),
-            request => Ok(request),
+    pub fn parse(size: &SpecSize) -> Result<Self, SizeError> {
+        match size.to_string().parse()? {
+            BytesOrPercent::Bytes(bytes @ 1..) => Ok(Self::Bytes(bytes)),
+            BytesOrPercent::Percent(percent @ 1..) => Ok(Self::Percent(percent)),
+            _ => Err(SizeError::NotPositive(size.clone())),
         }
     }
 
@@ -45,12 +50,6 @@ pub fn percent_of(bytes: i64, percent: i64) -> i64 {
     i64::try_from(i128::from(bytes) * i128::from(percent) / 100).unwrap_or(i64::MAX)
 }
 
-/// The exact quantity, with the largest binary suffix that divides it.
-pub fn format(bytes: i64) -> String {
-    let power = if bytes == 0 { 0 } else { bytes.trailing_zeros() as usize / 10 };
-    format!("{}{}", bytes >> (10 * power), ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,14 +69,6 @@ mod tests {
         }
         for bad in ["0", "0%", "-1Gi", "1100%", "big"] {
             assert!(Request::parse(&bad.into()).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn a_formatted_size_reads_back_exactly() {
-        for (bytes, text) in [(0, "0"), (1025, "1025"), (2559 * EXTENT, "10236Mi"), (-3 * GI, "-3Gi")] {
-            assert_eq!(format(bytes), text);
-            assert_eq!(quantity::parse(text), Ok(bytes));
         }
     }
 }

@@ -1,27 +1,15 @@
-//! The agent's view of Kubernetes: cached resources, and writes that update the cache at once.
+//! The agent's calls to the API server. What each returns goes into the cache at once.
 
-mod cache;
-mod watcher;
-
-use std::fmt::Debug;
 use std::rc::Rc;
 use std::time::Duration;
 
-use headroom_cluster::resources::{
-    BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup,
-};
-use k8s_openapi::ClusterResourceScope;
+use headroom_cluster::names;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-pub use cache::{Cache, Update};
-pub use watcher::watch_all;
-
-const FINALIZER: &str = "storage.deckhouse.io/sds-node-configurator";
+use super::resources::{FINALIZER, Kind, Resources};
 
 /// Passes run one at a time, so a call that hangs holds up all of them.
 const CALL_LIMIT: Duration = Duration::from_secs(15);
@@ -35,95 +23,6 @@ pub enum ApiError {
     Timeout,
     #[error(transparent)]
     Failed(Box<kube::Error>),
-}
-
-#[derive(Default)]
-pub struct Resources {
-    /// Only this node's. The other kinds have no label that names a node.
-    pub devices: Cache<BlockDevice>,
-    pub filters: Cache<BlockDeviceFilter>,
-    pub groups: Cache<LVMVolumeGroup>,
-    pub volumes: Cache<LVMLogicalVolume>,
-    pub snapshots: Cache<LVMLogicalVolumeSnapshot>,
-}
-
-impl Resources {
-    /// A kind that has not been listed yet.
-    pub fn awaited(&self) -> Option<&'static str> {
-        let kinds = [
-            ("BlockDevices", self.devices.is_listed()),
-            ("BlockDeviceFilters", self.filters.is_listed()),
-            ("LVMVolumeGroups", self.groups.is_listed()),
-            ("LVMLogicalVolumes", self.volumes.is_listed()),
-            ("LVMLogicalVolumeSnapshots", self.snapshots.is_listed()),
-        ];
-        kinds.into_iter().find_map(|(kind, listed)| (!listed).then_some(kind))
-    }
-
-    pub fn groups_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Rc<LVMVolumeGroup>> {
-        self.groups.iter().filter(move |group| node_of(group) == node)
-    }
-}
-
-pub fn node_of(group: &LVMVolumeGroup) -> &str {
-    group.spec.local.as_ref().map_or("", |local| &local.node_name)
-}
-
-pub trait Kind:
-    Resource<DynamicType = (), Scope = ClusterResourceScope>
-    + Clone
-    + Debug
-    + PartialEq
-    + Serialize
-    + DeserializeOwned
-    + Send
-    + Unpin
-    + 'static
-{
-    fn cache(resources: &mut Resources) -> &mut Cache<Self>;
-    fn change(update: Update<Self>) -> Change;
-
-    fn is_deleted(&self) -> bool {
-        self.meta().deletion_timestamp.is_some()
-    }
-
-    fn has_finalizer(&self) -> bool {
-        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
-    }
-
-    /// Deleted, and no other controller's finalizer holds it back.
-    fn is_due_for_removal(&self) -> bool {
-        self.is_deleted() && self.finalizers().iter().all(|finalizer| finalizer == FINALIZER)
-    }
-}
-
-macro_rules! kinds {
-    ($($variant:ident($kind:ty) in $field:ident),*) => {
-        /// What a watcher saw.
-        pub enum Change {
-            $($variant(Update<$kind>)),*
-        }
-        $(impl Kind for $kind {
-            fn cache(resources: &mut Resources) -> &mut Cache<Self> {
-                &mut resources.$field
-            }
-            fn change(update: Update<Self>) -> Change {
-                Change::$variant(update)
-            }
-        })*
-    };
-}
-
-kinds!(
-    Device(BlockDevice) in devices,
-    Filter(BlockDeviceFilter) in filters,
-    Group(LVMVolumeGroup) in groups,
-    Volume(LVMLogicalVolume) in volumes,
-    Snapshot(LVMLogicalVolumeSnapshot) in snapshots
-);
-
-impl actix::Message for Change {
-    type Result = ();
 }
 
 /// Every write names the version that it was decided on, so none is made on outdated knowledge.
@@ -199,7 +98,7 @@ impl Cluster {
     /// Checks that an object missing from the cache is missing from the cluster too: each kind has its
     /// own watch, and one may lag behind another.
     pub async fn confirm_absent<K: Kind>(&mut self, name: &str) -> Result<(), ApiError> {
-        if crate::devices::labels::is_dns_subdomain(name) && self.fetch::<K>(name).await? {
+        if names::is_dns_subdomain(name) && self.fetch::<K>(name).await? {
             return Err(ApiError::Outdated);
         }
         Ok(())
@@ -229,6 +128,7 @@ impl Cluster {
         Ok(exists)
     }
 
+    /// Caches the result of a write. If the write lost a race, it reads the object that won.
     async fn assume<K: Kind>(&mut self, sent: &K, written: Result<K, ApiError>) -> Result<Rc<K>, ApiError> {
         let is_outdated = |error: &kube::Error| matches!(error, kube::Error::Api(status) if [404, 409].contains(&status.code));
         match written {

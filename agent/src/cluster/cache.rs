@@ -47,6 +47,7 @@ impl<K: Resource> Cache<K> {
         self.listed
     }
 
+    /// Takes in the result of a write, ahead of the watch.
     pub fn assume(&mut self, object: K) -> Rc<K> {
         self.insert(object, true)
     }
@@ -61,7 +62,9 @@ impl<K: Resource> Cache<K> {
             self.corrected.push(name.to_owned());
         }
         self.forget(name);
-        found.map(|object| self.assume(object));
+        if let Some(object) = found {
+            self.assume(object);
+        }
     }
 
     /// The names of the objects about which a direct read was news. The watch's event no longer will be.
@@ -107,7 +110,11 @@ impl<K: Resource> Cache<K> {
         let name = meta.name.as_ref()?;
         let known = self.entries.get(name)?.object.meta();
         let is_predecessor = known.uid != meta.uid && is_older(meta, known);
-        (!is_predecessor).then(|| self.entries.remove_entry(name))?.map(|(name, _)| name)
+        if is_predecessor {
+            return None;
+        }
+        self.entries.remove(name);
+        Some(name.clone())
     }
 
     fn insert(&mut self, mut object: K, assumed: bool) -> Rc<K> {

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Recipient, WrapFuture};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use headroom_cluster::resources::{
     BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup,
@@ -13,13 +14,29 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, Resource};
 use slog::{Logger, o, warn};
 
-use super::{Change, Kind, Update};
+use super::cache::Update;
+use super::resources::{Change, Kind};
 use crate::devices::labels;
 
 /// kube puts no limit on a list request.
 const LIST_LIMIT: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).without_max_times();
+
+/// Why a watch must start again with a list.
+#[derive(Debug, thiserror::Error)]
+enum WatchError {
+    #[error("its CRD is missing; `headroom crds | kubectl apply -f -` installs it")]
+    NoDefinition,
+    #[error(transparent)]
+    Failed(watcher::Error),
+    #[error("the watch ended")]
+    Ended,
+    #[error("no list in {LIST_LIMIT:?}")]
+    NoList,
+}
 
 pub fn watch_all(client: &Client, node: &str, reconciler: &Recipient<Change>, log: &Logger) {
     let all = watcher::Config::default();
@@ -67,24 +84,23 @@ impl<K: Kind> Watcher<K> {
 
     /// Starts afresh after any error, since kube's own recovery can stay on a version that has expired.
     async fn run(self) {
-        let (mut pause, mut reported) = (FIRST_PAUSE, None);
+        let (mut pauses, mut reported) = (PAUSES.build(), None);
         loop {
             let began = tokio::time::Instant::now();
-            let error = self.follow().await;
+            let error = self.follow().await.to_string();
             if began.elapsed() > LIST_LIMIT {
-                (pause, reported) = (FIRST_PAUSE, None);
+                (pauses, reported) = (PAUSES.build(), None);
             }
             if reported.as_ref() != Some(&error) {
                 warn!(self.log, "cannot watch; will keep trying"; "error" => &error);
             }
             reported = Some(error);
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
         }
     }
 
     /// Lists, then watches until something goes wrong, and says what.
-    async fn follow(&self) -> String {
+    async fn follow(&self) -> WatchError {
         let mut events = pin!(watcher(self.api.clone(), self.config.clone()));
         let mut listing = Some(Vec::new());
         loop {
@@ -97,11 +113,11 @@ impl<K: Kind> Watcher<K> {
                     if self.optional {
                         self.send(Update::Listed(Vec::new())).await;
                     }
-                    return "its CRD is missing; `headroom crds | kubectl apply -f -` installs it".to_owned();
+                    return WatchError::NoDefinition;
                 }
-                Ok(Some(Err(error))) => return error.to_string(),
-                Ok(None) => return "the watch ended".to_owned(),
-                Err(_) => return format!("no list in {LIST_LIMIT:?}"),
+                Ok(Some(Err(error))) => return WatchError::Failed(error),
+                Ok(None) => return WatchError::Ended,
+                Err(_) => return WatchError::NoList,
             };
             match event {
                 Event::Init => listing = Some(Vec::new()),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use headroom_cluster::resources::BlockDeviceStatus;
 
 use super::lsblk::Row;
-use crate::lvm::{Inventory, Physical};
+use crate::lvm::{Inventory, PhysicalVolume};
 use crate::size;
 
 const SMALLEST_BYTES: i64 = 1_000_000_000;
@@ -84,7 +84,7 @@ impl Survey<'_> {
         self.rows.iter().any(|other| other.pkname == row.kname)
     }
 
-    fn physical(&self, row: &Row) -> Option<&Physical> {
+    fn physical(&self, row: &Row) -> Option<&PhysicalVolume> {
         self.inventory
             .physical
             .iter()

@@ -1,13 +1,13 @@
-//! The labels of a BlockDevice, and Kubernetes' syntax for names and labels.
+//! The labels of a BlockDevice.
 
 use std::collections::BTreeMap;
 
+use headroom_cluster::names::{MAX_LABEL_BYTES, is_label_value};
 use headroom_cluster::resources::BlockDeviceStatus;
 
 pub const NAME: &str = "kubernetes.io/metadata.name";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 const STATUS_PREFIX: &str = "status.blockdevice.storage.deckhouse.io/";
-const MAX_VALUE_LENGTH: usize = 63;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -37,7 +37,7 @@ pub fn of_device(name: &str, status: &BlockDeviceStatus) -> Labels {
 
 /// A node's name may be longer than a label's value.
 pub fn hostname(node: &str) -> String {
-    if is_value(node) { node.to_owned() } else { slug(node) }
+    if is_label_value(node) { node.to_owned() } else { slug(node) }
 }
 
 fn slug(text: &str) -> String {
@@ -45,29 +45,7 @@ fn slug(text: &str) -> String {
     let words = ascii.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let joined = words.collect::<Vec<_>>().join("-");
     let trimmed = joined.trim_matches(['-', '_']);
-    trimmed[..trimmed.len().min(MAX_VALUE_LENGTH)].trim_end_matches(['-', '_']).to_owned()
-}
-
-fn is_word(text: &str, punctuation: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || punctuation.contains(c))
-}
-
-pub fn is_value(text: &str) -> bool {
-    text.is_empty() || (text.len() <= MAX_VALUE_LENGTH && is_word(text, "-_."))
-}
-
-pub fn is_key(text: &str) -> bool {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_value(name)
-}
-
-pub fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253
-        && !text.contains(|c: char| c.is_ascii_uppercase())
-        && text.split('.').all(|part| is_word(part, "-"))
+    trimmed[..trimmed.len().min(MAX_LABEL_BYTES)].trim_end_matches(['-', '_']).to_owned()
 }
 
 #[cfg(test)]
@@ -86,7 +64,7 @@ mod tests {
             (&long, &long[..62]),
         ] {
             assert_eq!(slug(text), expected);
-            assert!(is_value(expected));
+            assert!(is_label_value(expected));
         }
     }
 }

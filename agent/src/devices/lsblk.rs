@@ -3,6 +3,8 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::lvm::OutputError;
+
 /// A device with several parents has a row for each.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -37,12 +39,12 @@ pub struct Row {
     pub hotplug: bool,
 }
 
-pub fn parse(output: &str) -> Result<Vec<Row>, String> {
+pub fn parse(output: &str) -> Result<Vec<Row>, OutputError> {
     #[derive(Deserialize)]
     struct Output {
         blockdevices: Vec<Row>,
     }
-    serde_json::from_str(output).map(|output: Output| output.blockdevices).map_err(|error| error.to_string())
+    Ok(serde_json::from_str::<Output>(output)?.blockdevices)
 }
 
 /// Before util-linux 2.33 every value is a string or null.

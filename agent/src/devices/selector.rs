@@ -1,9 +1,24 @@
 //! Label selectors over BlockDevices.
 
+use headroom_cluster::names;
 use headroom_cluster::resources::{DeviceSelector, SelectorExpression};
 use kube::core::{Expression, SelectorExt};
 
 use super::labels::{self, Labels};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SelectorError {
+    #[error("{0:?} is not a label key")]
+    Key(String),
+    #[error("{0:?} is not a label value")]
+    Value(String),
+    #[error("{operator} on {key} needs values")]
+    NeedsValues { operator: String, key: String },
+    #[error("{operator} on {key} takes no values")]
+    TakesNoValues { operator: String, key: String },
+    #[error("the operator {0:?} is not In, NotIn, Exists or DoesNotExist")]
+    Operator(String),
+}
 
 #[derive(Debug, Default)]
 pub struct Selector {
@@ -12,34 +27,34 @@ pub struct Selector {
 
 impl Selector {
     /// A group's selector chooses the disks to format, so no part of it may be left out.
-    pub fn strict(selector: &DeviceSelector) -> Result<Self, String> {
+    pub fn strict(selector: &DeviceSelector) -> Result<Self, SelectorError> {
         let terms = expressions(selector).map(|expression| term(&expression)).collect::<Result<_, _>>()?;
         Ok(Self { terms })
     }
 
     /// Adds a filter's terms and returns what is wrong with it. Its valid terms still apply, since they
     /// exclude nothing that the whole was meant to admit.
-    pub fn add_filter(&mut self, filter: &DeviceSelector) -> Vec<String> {
+    pub fn add_filter(&mut self, filter: &DeviceSelector) -> Vec<SelectorError> {
         let is_void = |expression: &SelectorExpression| {
             ["In", "NotIn"].contains(&expression.operator.as_str())
                 && expression.values.as_ref().is_none_or(Vec::is_empty)
         };
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for mut expression in expressions(filter) {
             // No label can have an invalid value, so the list means the same without it.
             if let ("In" | "NotIn", Some(values)) = (expression.operator.as_str(), &mut expression.values) {
-                let invalid = values.extract_if(.., |value| !labels::is_value(value));
-                faults.extend(invalid.map(|value| format!("{value:?} is not a label value")));
+                let invalid = values.extract_if(.., |value| !names::is_label_value(value));
+                errors.extend(invalid.map(SelectorError::Value));
             }
             if is_void(&expression) {
                 continue;
             }
             match term(&expression) {
                 Ok(term) => self.terms.push(term),
-                Err(fault) => faults.push(fault),
+                Err(error) => errors.push(error),
             }
         }
-        faults
+        errors
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
@@ -65,24 +80,26 @@ fn expressions(selector: &DeviceSelector) -> impl Iterator<Item = SelectorExpres
     equalities.chain(selector.match_expressions.iter().flatten().cloned())
 }
 
-fn term(expression: &SelectorExpression) -> Result<Expression, String> {
+fn term(expression: &SelectorExpression) -> Result<Expression, SelectorError> {
     let (key, values) = (expression.key.clone(), expression.values.clone().unwrap_or_default());
-    if !labels::is_key(&key) {
-        return Err(format!("{key:?} is not a label key"));
+    if !names::is_label_key(&key) {
+        return Err(SelectorError::Key(key));
     }
-    if let Some(value) = values.iter().find(|value| !labels::is_value(value)) {
-        return Err(format!("{value:?} is not a label value"));
+    if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
+        return Err(SelectorError::Value(value.clone()));
     }
     match (expression.operator.as_str(), values.is_empty()) {
         ("In", false) => Ok(Expression::In(key, values.into_iter().collect())),
         ("NotIn", false) => Ok(Expression::NotIn(key, values.into_iter().collect())),
         ("Exists", true) => Ok(Expression::Exists(key)),
         ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key)),
-        (operator @ ("In" | "NotIn"), true) => Err(format!("{operator} on {key} needs values")),
-        (operator @ ("Exists" | "DoesNotExist"), false) => {
-            Err(format!("{operator} on {key} takes no values"))
+        (operator @ ("In" | "NotIn"), true) => {
+            Err(SelectorError::NeedsValues { operator: operator.into(), key })
         }
-        (operator, _) => Err(format!("the operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+        (operator @ ("Exists" | "DoesNotExist"), false) => {
+            Err(SelectorError::TakesNoValues { operator: operator.into(), key })
+        }
+        (operator, _) => Err(SelectorError::Operator(operator.into())),
     }
 }
 
@@ -94,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_filter_drops_what_is_empty_and_reports_what_is_invalid() {
-        for (expression, admits, is_faulty) in [
+        for (expression, admits, is_invalid) in [
             (json!({"key": "a", "operator": "In", "values": ["1"]}), true, false),
             (json!({"key": "a", "operator": "NotIn", "values": ["1"]}), false, false),
             (json!({"key": "z", "operator": "NotIn", "values": ["1"]}), true, false),
@@ -112,11 +129,11 @@ mod tests {
         ] {
             let filter = json!({"matchLabels": {"b": "2"}, "matchExpressions": [expression]});
             let mut selector = Selector::default();
-            let faults = selector.add_filter(&serde_json::from_value(filter).unwrap());
+            let errors = selector.add_filter(&serde_json::from_value(filter).unwrap());
             let labels = |b: &str| Labels::from([("a".into(), "1".into()), ("b".into(), b.into())]);
             assert_eq!(
-                (selector.matches(&labels("2")), !faults.is_empty()),
-                (admits, is_faulty),
+                (selector.matches(&labels("2")), !errors.is_empty()),
+                (admits, is_invalid),
                 "{expression}"
             );
             assert!(!selector.matches(&labels("3")), "the rest of the filter applies: {expression}");

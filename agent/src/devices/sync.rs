@@ -3,9 +3,10 @@
 use headroom_cluster::resources::{BlockDevice, BlockDeviceSpec, BlockDeviceStatus};
 use kube::ResourceExt;
 
+use super::discovery::Device;
+use super::labels;
 use super::selector::Selector;
-use super::{Device, labels};
-use crate::plan::conditions;
+use crate::conditions;
 
 #[derive(Debug)]
 pub enum Write {

@@ -6,8 +6,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::naming::{GROUP_TAG, MANAGED_TAG};
 use super::report::{GROUP_COLUMNS, PHYSICAL_COLUMNS, VOLUME_COLUMNS};
-use super::{GROUP_TAG, MANAGED_TAG};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {

@@ -9,8 +9,9 @@ use actix::{Actor, AtomicResponse, Context, Handler, Message, WrapFuture};
 use rustix::process::{Pid, Signal, kill_process_group};
 use slog::{Logger, info, trace};
 
-use super::Command;
-use crate::Args;
+use super::command::Command;
+use super::error::CommandError;
+use crate::args::Args;
 use crate::metrics::Metrics;
 
 /// Network and loop devices may hang, or hold a tenant's own LVM. Archives would otherwise pile up.
@@ -21,18 +22,6 @@ const LVM_CONFIG: &str = concat!(
 
 /// How much of a command's complaint goes into a status.
 const MAX_MESSAGE_BYTES: usize = 2000;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error("cannot run {0}: {1}")]
-    Spawn(String, String),
-    #[error("{0} did not finish in {1:?} and was killed")]
-    Timeout(&'static str, Duration),
-    #[error("{name} failed: {message}")]
-    Failed { name: &'static str, status: Option<i32>, message: String },
-    #[error("cannot understand the output of {0}: {1}")]
-    Unreadable(&'static str, String),
-}
 
 pub struct Executor(Rc<Runner>);
 
@@ -99,7 +88,7 @@ impl Runner {
 
     async fn output(&self, command: &Command) -> Result<Output, CommandError> {
         let words = self.words(command);
-        let cannot_run = |error: std::io::Error| CommandError::Spawn(words[0].to_owned(), error.to_string());
+        let cannot_run = |error: std::io::Error| CommandError::Spawn(words[0].to_owned(), error.into());
         let child = tokio::process::Command::new(words[0])
             .args(&words[1..])
             .env("LC_ALL", "C")

@@ -1,11 +1,11 @@
 //! What LVM has on the node. Sizes are in bytes.
 
-use super::{GROUP_TAG, MANAGED_TAG};
+use super::naming::{GROUP_TAG, MANAGED_TAG};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub groups: Vec<Group>,
-    pub physical: Vec<Physical>,
+    pub physical: Vec<PhysicalVolume>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -18,11 +18,11 @@ pub struct Group {
     pub extent: i64,
     pub tags: Vec<String>,
     /// Without the hidden ones that make up a thin pool.
-    pub volumes: Vec<Volume>,
+    pub volumes: Vec<LogicalVolume>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Physical {
+pub struct PhysicalVolume {
     pub path: String,
     /// `major:minor`, which identifies the device under any of its names.
     pub number: String,
@@ -37,7 +37,7 @@ pub struct Physical {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Volume {
+pub struct LogicalVolume {
     pub name: String,
     /// `lv_attr`: see lvs(8).
     pub attributes: String,
@@ -49,7 +49,7 @@ pub struct Volume {
 }
 
 impl Inventory {
-    pub fn physical_in<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Physical> {
+    pub fn physical_in<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a PhysicalVolume> {
         self.physical.iter().filter(|physical| physical.group_uuid == group.uuid)
     }
 }
@@ -79,11 +79,11 @@ impl Group {
         matches!(attribute(&self.attributes, 5), 's' | 'c')
     }
 
-    pub fn volume(&self, name: &str) -> Option<&Volume> {
+    pub fn volume(&self, name: &str) -> Option<&LogicalVolume> {
         self.volumes.iter().find(|volume| volume.name == name)
     }
 
-    pub fn pools(&self) -> impl Iterator<Item = &Volume> {
+    pub fn pools(&self) -> impl Iterator<Item = &LogicalVolume> {
         self.volumes.iter().filter(|volume| volume.is_pool())
     }
 
@@ -95,7 +95,7 @@ impl Group {
     }
 }
 
-impl Volume {
+impl LogicalVolume {
     pub fn is_pool(&self) -> bool {
         attribute(&self.attributes, 0) == 't'
     }
@@ -131,7 +131,7 @@ impl Volume {
     }
 
     /// What is wrong with a thin pool.
-    pub fn trouble(&self) -> Option<&'static str> {
+    pub fn defect(&self) -> Option<&'static str> {
         match attribute(&self.attributes, 8) {
             'D' => Some("the pool is out of data space"),
             'M' => Some("the pool's metadata is read-only"),

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{Group, Physical, Volume};
+use super::error::OutputError;
+use super::inventory::{Group, LogicalVolume, PhysicalVolume};
 
 pub const GROUP_COLUMNS: &str = "vg_name,vg_uuid,vg_attr,vg_size,vg_free,vg_extent_size,vg_tags,lv_count";
 pub const VOLUME_COLUMNS: &str = "lv_name,lv_attr,lv_size,data_percent,pool_lv,origin,lv_tags";
@@ -15,20 +16,20 @@ pub const PHYSICAL_COLUMNS: &str =
 struct Row(HashMap<String, String>);
 
 impl Row {
-    fn text(&self, column: &str) -> Result<String, String> {
-        self.0.get(column).cloned().ok_or_else(|| format!("{column} is missing"))
+    fn text(&self, column: &'static str) -> Result<String, OutputError> {
+        self.0.get(column).cloned().ok_or(OutputError::NoColumn(column))
     }
 
-    fn number(&self, column: &str) -> Result<i64, String> {
+    fn number(&self, column: &'static str) -> Result<i64, OutputError> {
         let text = self.text(column)?;
-        text.parse().ok().filter(|number| *number >= 0).ok_or_else(|| format!("{column} is {text:?}"))
+        text.parse().ok().filter(|number| *number >= 0).ok_or(OutputError::NotANumber { column, text })
     }
 
-    fn list(&self, column: &str) -> Result<Vec<String>, String> {
+    fn list(&self, column: &'static str) -> Result<Vec<String>, OutputError> {
         Ok(self.text(column)?.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect())
     }
 
-    fn group(&self) -> Result<Group, String> {
+    fn group(&self) -> Result<Group, OutputError> {
         Ok(Group {
             name: self.text("vg_name")?,
             uuid: self.text("vg_uuid")?,
@@ -37,17 +38,17 @@ impl Row {
             free: self.number("vg_free")?,
             extent: Some(self.number("vg_extent_size")?)
                 .filter(|&bytes| bytes > 0)
-                .ok_or("an extent is 0")?,
+                .ok_or(OutputError::ZeroExtent)?,
             tags: self.list("vg_tags")?,
             volumes: Vec::new(),
         })
     }
 
-    fn volume(&self) -> Result<Volume, String> {
+    fn volume(&self) -> Result<LogicalVolume, OutputError> {
         let size = self.number("lv_size")?;
         // Always two decimals; empty for a thick or an inactive volume.
         let hundredths: u16 = self.text("data_percent")?.replace(['.', ','], "").parse().unwrap_or(0);
-        Ok(Volume {
+        Ok(LogicalVolume {
             name: self.text("lv_name")?,
             attributes: self.text("lv_attr")?,
             size,
@@ -58,8 +59,8 @@ impl Row {
         })
     }
 
-    fn physical(&self) -> Result<Physical, String> {
-        Ok(Physical {
+    fn physical(&self) -> Result<PhysicalVolume, OutputError> {
+        Ok(PhysicalVolume {
             path: self.text("pv_name")?,
             number: format!("{}:{}", self.text("pv_major")?, self.text("pv_minor")?),
             uuid: self.text("pv_uuid")?,
@@ -72,7 +73,7 @@ impl Row {
     }
 }
 
-fn rows(output: &str, section: &str) -> Result<Vec<Row>, String> {
+fn rows(output: &str, section: &'static str) -> Result<Vec<Row>, OutputError> {
     #[derive(Deserialize)]
     struct Output {
         report: Vec<HashMap<String, Vec<Row>>>,
@@ -80,28 +81,28 @@ fn rows(output: &str, section: &str) -> Result<Vec<Row>, String> {
     // LVM may put lines of advice anywhere among the JSON.
     let is_json = |line: &&str| line.trim_start().starts_with(['{', '}', '[', ']', '"', ',']);
     let json: String = output.lines().filter(is_json).collect();
-    let output: Output = serde_json::from_str(&json).map_err(|error| error.to_string())?;
+    let output: Output = serde_json::from_str(&json)?;
     let found = output.report.into_iter().find_map(|mut report| report.remove(section));
-    found.ok_or_else(|| format!("there is no {section} report"))
+    found.ok_or(OutputError::NoSection(section))
 }
 
-pub fn groups(output: &str) -> Result<Vec<Group>, String> {
+pub fn groups(output: &str) -> Result<Vec<Group>, OutputError> {
     rows(output, "vg")?.iter().map(Row::group).collect()
 }
 
 /// The group for which `lvs` listed nothing, provided that `vgs` agrees.
-pub fn empty_group(output: &str) -> Result<Group, String> {
+pub fn empty_group(output: &str) -> Result<Group, OutputError> {
     match rows(output, "vg")?.as_slice() {
         [row] if row.number("lv_count")? == 0 => row.group(),
-        _ => Err("it disagrees with that of lvs".to_owned()),
+        _ => Err(OutputError::DisagreesWithLvs),
     }
 }
 
-pub fn physical_volumes(output: &str) -> Result<Vec<Physical>, String> {
+pub fn physical_volumes(output: &str) -> Result<Vec<PhysicalVolume>, OutputError> {
     rows(output, "pv")?.iter().map(Row::physical).collect()
 }
 
-pub fn groups_with_volumes(output: &str) -> Result<Vec<Group>, String> {
+pub fn groups_with_volumes(output: &str) -> Result<Vec<Group>, OutputError> {
     let mut groups = HashMap::new();
     for row in rows(output, "lv")? {
         let group = row.group()?;
@@ -111,13 +112,9 @@ pub fn groups_with_volumes(output: &str) -> Result<Vec<Group>, String> {
     Ok(groups.into_values().collect())
 }
 
-pub fn thin_id(output: &str) -> Result<i64, String> {
+pub fn thin_id(output: &str) -> Result<i64, OutputError> {
     // Some versions head a report with a segment's column "seg".
-    rows(output, "lv")
-        .or_else(|_| rows(output, "seg"))?
-        .first()
-        .ok_or("the report is empty")?
-        .number("thin_id")
+    rows(output, "lv").or_else(|_| rows(output, "seg"))?.first().ok_or(OutputError::Empty)?.number("thin_id")
 }
 
 #[cfg(test)]

@@ -2,17 +2,20 @@
 
 use std::rc::Rc;
 
+use headroom_cluster::names;
 use headroom_cluster::resources::LVMVolumeGroup;
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use slog::{debug, warn};
 
-use super::{Pass, PassError, Worker};
+use super::error::{Pass, PassError};
+use super::worker::Worker;
 use crate::cluster::{ApiError, Kind, node_of};
+use crate::conditions;
 use crate::devices::{Device, labels};
 use crate::lvm::command;
 use crate::plan::group::{self, Step};
-use crate::plan::{conditions, group_status};
+use crate::plan::group_status;
 use crate::queue::Job;
 
 /// A label by which a person or the central controller asks for a pass.
@@ -55,7 +58,7 @@ impl Worker {
                         false => self.take_step(&resource, &step).await,
                     };
                     if let Err(error) = result {
-                        self.set_applied(&mut resource, step.failure, &error.to_string()).await?;
+                        self.set_applied(&mut resource, step.failure_reason, &error.to_string()).await?;
                         return Err(error);
                     }
                     done.push(step.command);
@@ -73,7 +76,7 @@ impl Worker {
     async fn label(&mut self, resource: &mut Rc<LVMVolumeGroup>) -> Pass {
         self.cluster.add_finalizer(resource).await?;
         let (name, mut changes) = (resource.name_any(), Map::new());
-        if labels::is_value(&name) && resource.labels().get(labels::NAME) != Some(&name) {
+        if names::is_label_value(&name) && resource.labels().get(labels::NAME) != Some(&name) {
             changes.insert(labels::NAME.to_owned(), name.into());
         }
         if resource.labels().contains_key(UPDATE_TRIGGER) {
@@ -130,9 +133,9 @@ impl Worker {
         let found = self.host.run(command::signatures(path)).await?;
         match found.split_whitespace().find(|signature| *signature != device.status.fs_type) {
             None => Ok(()),
-            Some(signature) => Err(PassError::Blocked(format!(
-                "{path} holds a signature of type {signature}; if its data is not needed, erase it with wipefs"
-            ))),
+            Some(signature) => {
+                Err(PassError::DeviceNotBlank { path: path.clone(), signature: signature.to_owned() })
+            }
         }
     }
 

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumeCleanup, VolumePhase};
 use kube::ResourceExt;
 
-use super::{Pass, PassError, Worker};
-use crate::lvm::{self, Volume, command};
+use super::error::{Pass, PassError};
+use super::worker::Worker;
+use crate::lvm::{self, LogicalVolume, command};
 use crate::plan::cleanup::{self, Erasure};
-use crate::plan::volume;
+use crate::plan::ownership;
 use crate::queue::Job;
 
 /// How long an erasure goes on before the other resources get their turn.
@@ -23,13 +24,11 @@ impl Worker {
         resource: &mut Rc<LVMLogicalVolume>,
     ) -> Pass {
         let group = &parent.spec.vg_name;
-        lvm::check_name("actualVGNameOnTheNode", group).map_err(PassError::Blocked)?;
+        lvm::check_name("actualVGNameOnTheNode", group)?;
         // Only a read that succeeds, now, can show that the volume is gone.
         self.read_group(group).await?;
-        let listed = self.view().existing_group_of(parent).map_err(PassError::Blocked)?;
-        if let Some(volume) =
-            volume::to_remove(self.view(), resource, listed).map_err(PassError::Blocked)?.cloned()
-        {
+        let listed = self.view().existing_group_of(parent)?;
+        if let Some(volume) = ownership::to_remove(self.view(), resource, listed)?.cloned() {
             if !self.erase(group, &volume, resource).await? {
                 self.queue.wake(Job::Volume(resource.name_any()));
                 return Ok(());
@@ -49,7 +48,7 @@ impl Worker {
     async fn erase(
         &mut self,
         group: &str,
-        volume: &Volume,
+        volume: &LogicalVolume,
         resource: &mut Rc<LVMLogicalVolume>,
     ) -> Pass<bool> {
         let Some(method) = resource.spec.volume_cleanup else { return Ok(true) };
@@ -63,11 +62,11 @@ impl Worker {
         if overwrites_thin && let Err(cause) = self.check_room(group, &volume.name) {
             // The volume may be written to while it waits, so the erasure begins anew.
             self.erasures.remove(&uid);
-            return Err(PassError::Blocked(cause));
+            return Err(cause);
         }
         if self.erasures.get(&uid).is_none_or(|erasure| erasure.method != method) {
             if volume.is_open() {
-                return Err(PassError::Blocked("the volume is in use, so it is not erased yet".to_owned()));
+                return Err(PassError::VolumeInUse);
             }
             self.set_volume_progress(resource, VolumePhase::Cleaning).await?;
             let ranges = match overwrites_thin {
@@ -92,15 +91,15 @@ impl Worker {
         Ok(true)
     }
 
-    fn check_room(&self, group: &str, volume: &str) -> Result<(), String> {
+    fn check_room(&self, group: &str, volume: &str) -> Pass {
         let group = self.inventory.groups.iter().find(|listed| listed.name == group);
         let found = group.and_then(|group| Some((group, group.volume(volume)?)));
-        let (group, volume) = found.ok_or("the volume is no longer listed")?;
-        cleanup::check_room(group, volume)
+        let (group, volume) = found.ok_or(PassError::VolumeUnlisted)?;
+        Ok(cleanup::check_room(group, volume)?)
     }
 
     /// Overwriting all of a thin volume would allocate all of it, and could fill the pool.
-    async fn mapped_ranges(&self, group: &str, volume: &Volume) -> Pass<Vec<Range<i64>>> {
+    async fn mapped_ranges(&self, group: &str, volume: &LogicalVolume) -> Pass<Vec<Range<i64>>> {
         let thin_id = self.host.thin_id(group, &volume.name).await?;
         let hold = |hold| self.host.run(command::hold_pool_metadata(group, &volume.pool, hold));
         if hold(true).await.is_err() {

@@ -6,7 +6,8 @@ use std::time::Instant;
 use kube::ResourceExt;
 use slog::{info, warn};
 
-use super::{Pass, Worker};
+use super::error::Pass;
+use super::worker::Worker;
 use crate::devices::selector::Selector;
 use crate::devices::{self, Device, Survey, Write, lsblk};
 use crate::lvm::{CommandError, Inventory, MANAGED_TAG, command};
@@ -45,7 +46,11 @@ impl Worker {
 
         let filter = self.filter(&mut remarks).await;
         let published = self.publish_devices(found, &filter).await;
-        remarks.extend(plan::group::imports(self.view()).into_iter().filter_map(Result::err));
+        remarks.extend(
+            plan::group::imports(self.view())
+                .into_iter()
+                .filter_map(|import| Some(import.err()?.to_string())),
+        );
         for remark in remarks.difference(&self.remarks) {
             warn!(self.log, "{remark}");
         }
@@ -94,15 +99,15 @@ impl Worker {
     async fn filter(&self, remarks: &mut HashSet<String>) -> Selector {
         let (mut selector, mut invalid) = (Selector::default(), 0);
         for filter in self.cluster.resources.filters.iter() {
-            let faults = selector.add_filter(&filter.spec.block_device_selector);
-            if faults.is_empty() {
+            let errors = selector.add_filter(&filter.spec.block_device_selector);
+            if errors.is_empty() {
                 continue;
             }
             invalid += 1;
             let remark = format!(
                 "BlockDeviceFilter {} is applied only in part: {}",
                 filter.name_any(),
-                faults.join("; ")
+                errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
             );
             if !self.remarks.contains(&remark)
                 && let Err(error) = self.cluster.warn(&**filter, "InvalidSelector", &remark).await

@@ -6,11 +6,13 @@ use headroom_cluster::resources::{
     LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup, SnapshotPhase,
 };
 
-use super::{Pass, PassError, Worker};
+use super::error::{Pass, PassError};
+use super::worker::Worker;
 use crate::cluster::Kind;
-use crate::plan::snapshot::{self, Missing, Plan};
-use crate::plan::{Obstacle, conditions, volume};
-use crate::{lvm, size};
+use crate::plan::obstacle::Obstacle;
+use crate::plan::snapshot::{self, Missing, SnapshotPlan};
+use crate::plan::{ownership, snapshot_place};
+use crate::{conditions, lvm, size};
 
 type Snapshot = LVMLogicalVolumeSnapshot;
 
@@ -23,7 +25,7 @@ impl Worker {
         let result =
             match snapshot::node(&self.cluster.resources, &resource).map(|node| node == self.args.node) {
                 // The location is written before anything is made, so there is nothing to remove.
-                _ if resource.is_deleted() && snapshot::location(&resource).is_none() => {
+                _ if resource.is_deleted() && snapshot_place::location(&resource).is_none() => {
                     return Ok(self.cluster.remove_finalizer(&mut resource).await?);
                 }
                 Ok(false) => return Ok(()),
@@ -34,7 +36,7 @@ impl Worker {
         if let Err(error) = &result
             && !matches!(error, PassError::Api(_))
         {
-            let edited = with_obstacle(&resource, &Obstacle::Waiting(error.to_string()));
+            let edited = with_obstacle(&resource, &Obstacle::waiting(error));
             self.cluster.write_status(&mut resource, edited).await?;
         }
         result
@@ -58,17 +60,19 @@ impl Worker {
             let status = resource.status.clone().unwrap_or_default();
             let plan = match self.scanned {
                 Some(_) => snapshot::apply(self.view(), resource),
-                None => Err(Obstacle::Waiting(self.why_not_scanned())),
+                None => Err(Obstacle::waiting(self.why_not_scanned())),
             };
             match plan {
-                Ok(Plan::Create { group, .. }) if !is_fresh && self.unread.contains(&group) => {
+                Ok(SnapshotPlan::Create { group, .. }) if !is_fresh && self.unread.contains(&group) => {
                     self.read_group(&group).await?
                 }
-                Ok(Plan::Created { group, .. }) if !is_fresh && status.size.is_empty() => {
+                Ok(SnapshotPlan::Created { group, .. }) if !is_fresh && status.size.is_empty() => {
                     self.read_group(&group).await?
                 }
-                Ok(Plan::Create { command, .. }) if has_run => return Err(PassError::NoEffect(command.name)),
-                Ok(Plan::Create { command, group, source }) => {
+                Ok(SnapshotPlan::Create { command, .. }) if has_run => {
+                    return Err(PassError::NoEffect(command.name));
+                }
+                Ok(SnapshotPlan::Create { command, group, source }) => {
                     let mut edited =
                         with_phase(resource, SnapshotPhase::Pending, &status.reason, &status.reason);
                     let status = edited.status.get_or_insert_default();
@@ -76,10 +80,10 @@ impl Worker {
                     status.source_lv_name = source;
                     self.cluster.write_status(resource, edited).await?;
                     self.cluster.add_finalizer(resource).await?;
-                    self.change_volume(&group, &snapshot::volume_name(resource), command).await?;
+                    self.change_volume(&group, &snapshot_place::volume_name(resource), command).await?;
                     has_run = true;
                 }
-                Ok(Plan::Created { group, bytes, used }) => {
+                Ok(SnapshotPlan::Created { group, bytes, used }) => {
                     let mut edited = with_phase(resource, SnapshotPhase::Created, "", "");
                     let status = edited.status.get_or_insert_default();
                     (status.node_name, status.vg_name) = (self.args.node.clone(), group);
@@ -103,20 +107,20 @@ impl Worker {
     }
 
     async fn remove_snapshot(&mut self, resource: &mut Rc<Snapshot>) -> Pass {
-        let name = snapshot::location(resource).unwrap_or_default().1.to_owned();
+        let name = snapshot_place::location(resource).unwrap_or_default().1.to_owned();
         let parent =
             self.cluster.resources.groups_on(&self.args.node).any(|group| group.spec.vg_name == name);
         let is_listed = self.inventory.groups.iter().any(|group| group.name == name);
         // A group that is lost for good lets its snapshots go once its own resource has been deleted.
         if parent || is_listed || self.scanned.is_none() {
-            lvm::check_name("actualVGNameOnTheNode", &name).map_err(PassError::Blocked)?;
+            lvm::check_name("actualVGNameOnTheNode", &name)?;
             self.read_group(&name).await?;
             let group = self.inventory.groups.iter().find(|group| group.name == name && group.is_managed());
             if let Some((group, own)) =
-                group.and_then(|group| Some((group, snapshot::own_volume(resource, group)?)))
+                group.and_then(|group| Some((group, snapshot_place::own_volume(resource, group)?)))
             {
-                volume::check_no_dependants(group, own).map_err(PassError::Blocked)?;
-                self.remove(&name, &snapshot::volume_name(resource)).await?;
+                ownership::check_no_dependants(group, own)?;
+                self.remove(&name, &snapshot_place::volume_name(resource)).await?;
             }
         }
         Ok(self.cluster.remove_finalizer(resource).await?)

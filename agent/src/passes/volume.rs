@@ -4,11 +4,13 @@ use std::rc::Rc;
 
 use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumePhase};
 
-use super::{Pass, PassError, Worker};
+use super::error::{Pass, PassError};
+use super::worker::Worker;
 use crate::cluster::{Kind, node_of};
-use crate::plan::volume::{self, Plan};
-use crate::plan::{Obstacle, conditions};
-use crate::size;
+use crate::plan::obstacle::Obstacle;
+use crate::plan::ownership;
+use crate::plan::volume::{self, VolumePlan};
+use crate::{conditions, size};
 
 impl Worker {
     pub(super) async fn volume_pass(&mut self, name: &str) -> Pass {
@@ -56,13 +58,13 @@ impl Worker {
             let phase = resource.status.as_ref().and_then(|status| status.phase);
             let plan = match self.scanned {
                 Some(_) => volume::apply(self.view(), parent, resource),
-                None => Err(Obstacle::Waiting(self.why_not_scanned())),
+                None => Err(Obstacle::waiting(self.why_not_scanned())),
             };
             // Creating needs no read first: if the inventory is out of date, LVM refuses.
             let needs_reading = match &plan {
-                Ok(Plan::Create(_)) => self.unread.contains(group),
-                Ok(Plan::Adopt(_) | Plan::Extend(_)) => true,
-                Ok(Plan::Created { .. }) => !volume::was_created(resource),
+                Ok(VolumePlan::Create(_)) => self.unread.contains(group),
+                Ok(VolumePlan::Adopt(_) | VolumePlan::Extend(_)) => true,
+                Ok(VolumePlan::Created { .. }) => !ownership::was_created(resource),
                 Err(Obstacle::Gone) => phase != Some(VolumePhase::Failed),
                 _ => false,
             };
@@ -72,12 +74,14 @@ impl Worker {
                     is_fresh = true;
                     continue;
                 }
-                Ok(Plan::Adopt(command)) if phase == Some(VolumePhase::Created) => {
+                Ok(VolumePlan::Adopt(command)) if phase == Some(VolumePhase::Created) => {
                     (command, VolumePhase::Created)
                 }
-                Ok(Plan::Create(command) | Plan::Adopt(command)) => (command, VolumePhase::Pending),
-                Ok(Plan::Extend(command)) => (command, VolumePhase::Resizing),
-                Ok(Plan::Created { bytes }) => return self.volume_created(resource, bytes).await,
+                Ok(VolumePlan::Create(command) | VolumePlan::Adopt(command)) => {
+                    (command, VolumePhase::Pending)
+                }
+                Ok(VolumePlan::Extend(command)) => (command, VolumePhase::Resizing),
+                Ok(VolumePlan::Created { bytes }) => return self.volume_created(resource, bytes).await,
                 // That the group cannot be seen just now says nothing about the volume.
                 Err(Obstacle::Waiting(_)) if phase == Some(VolumePhase::Created) => return Ok(()),
                 Err(obstacle) => {
@@ -113,7 +117,7 @@ impl Worker {
         let mut edited = with_phase(resource, VolumePhase::Created, "", "");
         let status = edited.status.get_or_insert_default();
         status.actual_size = size::format(bytes);
-        status.contiguous = volume::is_contiguous(resource).then_some(true);
+        status.contiguous = ownership::is_contiguous(resource).then_some(true);
         Ok(self.cluster.write_status(resource, edited).await?)
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use headroom_cluster::resources::VolumeCleanup;
 
-use crate::lvm::{Command, Group, Volume, command};
+use crate::lvm::{Command, Group, LogicalVolume, OutputError, command};
 use crate::size;
 
 /// A few seconds of a slow disk.
@@ -44,12 +44,25 @@ impl Erasure {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "erasing the volume could fill the thin pool {pool}: about {} may be shared with snapshots or clones, and {} \
+     is free. Delete those, or grow the pool",
+    size::format(*.needed),
+    size::format(*.free)
+)]
+pub struct NoRoomToErase {
+    pool: String,
+    needed: i64,
+    free: i64,
+}
+
 /// Overwriting a block that a snapshot or a clone shares takes a new one, and a full pool stops all its volumes.
-pub fn check_room(group: &Group, volume: &Volume) -> Result<(), String> {
+pub fn check_room(group: &Group, volume: &LogicalVolume) -> Result<(), NoRoomToErase> {
     let Some(pool) = group.volume(&volume.pool) else { return Ok(()) };
     // LVM gives usage in hundredths of a percent, and none for an inactive volume.
-    let rounding = |volume: &Volume| volume.size / 10_000;
-    let mapped = |volume: &Volume| match volume.is_active() {
+    let rounding = |volume: &LogicalVolume| volume.size / 10_000;
+    let mapped = |volume: &LogicalVolume| match volume.is_active() {
         true => volume.used.saturating_add(rounding(volume)).min(volume.size),
         false => volume.size,
     };
@@ -62,21 +75,23 @@ pub fn check_room(group: &Group, volume: &Volume) -> Result<(), String> {
     if needed <= free {
         return Ok(());
     }
-    let [needed, free] = [needed, free].map(|bytes| size::format(bytes >> 20 << 20));
-    Err(format!(
-        "erasing the volume could fill the thin pool {}: about {needed} may be shared with snapshots or clones, \
-         and {free} is free. Delete those, or grow the pool",
-        pool.name
-    ))
+    let whole_mebibytes = |bytes: i64| bytes >> 20 << 20;
+    Err(NoRoomToErase {
+        pool: pool.name.clone(),
+        needed: whole_mebibytes(needed),
+        free: whole_mebibytes(free),
+    })
 }
 
 /// The byte ranges of a thin volume that hold data, from thin_dump's XML, which has an element to a line.
-pub fn mapped_ranges(dump: &str, volume_size: i64) -> Result<Vec<Range<i64>>, String> {
-    let number = |line: &str, name: &str| {
+pub fn mapped_ranges(dump: &str, volume_size: i64) -> Result<Vec<Range<i64>>, OutputError> {
+    let number = |line: &str, name: &'static str| {
         let value = line
             .split_once(&format!(" {name}=\""))
             .and_then(|(_, rest)| rest.split('"').next()?.parse().ok());
-        value.filter(|value: &i64| *value >= 0).ok_or_else(|| format!("no {name} in {line}"))
+        value
+            .filter(|value: &i64| *value >= 0)
+            .ok_or_else(|| OutputError::NoAttribute { attribute: name, line: line.to_owned() })
     };
     let (mut block, mut expected, mut found) = (0, None, 0_i64);
     let mut ranges: Vec<Range<i64>> = Vec::new();
@@ -106,7 +121,7 @@ pub fn mapped_ranges(dump: &str, volume_size: i64) -> Result<Vec<Range<i64>>, St
         || expected.is_none_or(|expected| found < expected)
         || !dump.trim_end().ends_with("</superblock>")
     {
-        return Err("the dump is incomplete".to_owned());
+        return Err(OutputError::IncompleteDump);
     }
     Ok(ranges)
 }
@@ -169,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_dump_gives_joined_ranges_or_an_error() {
-        assert_eq!(mapped_ranges(DUMP, 1 << 30), Ok(vec![0..3 << 16, 9 << 16..10 << 16]));
+        assert_eq!(mapped_ranges(DUMP, 1 << 30).unwrap(), [0..3 << 16, 9 << 16..10 << 16]);
         for broken in ["", &DUMP[..DUMP.len() - 20], &DUMP.replace("<range_mapping", "<ref")] {
             assert!(mapped_ranges(broken, 1 << 30).is_err(), "{broken}");
         }

@@ -1,11 +1,16 @@
 //! What to do next for an LVMVolumeGroup, and which groups on the node need one.
 
+use std::fmt::Display;
+
+use headroom_cluster::names;
 use headroom_cluster::resources::{
-    DeviceSelector, LVMVolumeGroup, LVMVolumeGroupSpec, LocalGroup, SelectorExpression, Size, ThinPoolSpec,
+    DeviceSelector, LVMVolumeGroup, LVMVolumeGroupSpec, LocalGroup, SelectorExpression, SpecSize,
+    ThinPoolSpec,
 };
 use kube::ResourceExt;
 
-use super::{View, pools, recorded_uuid};
+use super::pools;
+use super::view::{GroupError, View, recorded_uuid};
 use crate::devices::selector::Selector;
 use crate::devices::{Device, labels};
 use crate::lvm::{self, Command, GROUP_TAG, Group, command};
@@ -18,15 +23,15 @@ const DEFAULT_EXTENT: i64 = 4 << 20;
 pub struct Step {
     pub command: Command,
     /// The reason of the VGConfigurationApplied condition if the command fails.
-    pub failure: &'static str,
+    pub failure_reason: &'static str,
     /// The devices that the command formats.
     pub takes: Vec<Device>,
     /// The paths of the devices that the command leaves blank.
     pub frees: Vec<String>,
 }
 
-fn step(command: Command, failure: &'static str) -> Step {
-    Step { command, failure, takes: Vec::new(), frees: Vec::new() }
+fn step(command: Command, failure_reason: &'static str) -> Step {
+    Step { command, failure_reason, takes: Vec::new(), frees: Vec::new() }
 }
 
 /// A VGConfigurationApplied condition that is false.
@@ -36,22 +41,21 @@ pub struct Refusal {
     pub message: String,
 }
 
-impl From<String> for Refusal {
-    fn from(message: String) -> Self {
-        Self { reason: "ValidationFailed", message }
-    }
+/// The refusal of a spec that cannot be carried out. A group that works stays Ready.
+fn invalid(cause: impl Display) -> Refusal {
+    Refusal { reason: "ValidationFailed", message: cause.to_string() }
 }
 
 /// The next step towards the spec, or none if the group is as it says.
 pub fn apply(view: View, resource: &LVMVolumeGroup) -> Result<Option<Step>, Refusal> {
     let name = &resource.spec.vg_name;
-    lvm::check_name("actualVGNameOnTheNode", name)?;
+    lvm::check_name("actualVGNameOnTheNode", name).map_err(invalid)?;
     if !resource.spec.file_devices.is_empty() {
         let message =
             "this agent does not support fileDevices; select disks with blockDeviceSelector".to_owned();
         return Err(Refusal { reason: "FileDeviceNotApplied", message });
     }
-    match view.group_of(resource)? {
+    match view.group_of(resource).map_err(invalid)? {
         // After a reboot its volumes are needed, whatever may be wrong with the spec.
         Some(group) if needs_activation(group) => {
             Ok(Some(step(command::activate_group(name), "VGUpdateFailed")))
@@ -78,7 +82,7 @@ fn create(view: View, resource: &LVMVolumeGroup) -> Result<Step, Refusal> {
     let takes = new_devices(view, resource, None)?;
     let size = total_size(&takes);
     let planned = Group { size, free: size, extent: DEFAULT_EXTENT, ..Group::default() };
-    pools::changes(&resource.spec.thin_pools, &planned, size)?;
+    pools::changes(&resource.spec.thin_pools, &planned, size).map_err(invalid)?;
     let command = command::create_group(&resource.spec.vg_name, &resource.name_any(), &paths(&takes));
     Ok(Step { takes, ..step(command, "VGCreationFailed") })
 }
@@ -99,7 +103,7 @@ fn update(view: View, resource: &LVMVolumeGroup, group: &Group) -> Result<Option
         return Ok(Some(Step { takes, ..step(command, "VGExtendFailed") }));
     }
     let raw_size = physical().map(|pv| pv.device_size).fold(0, i64::saturating_add).max(group.size);
-    let changes = pools::changes(&resource.spec.thin_pools, group, raw_size)?;
+    let changes = pools::changes(&resource.spec.thin_pools, group, raw_size).map_err(invalid)?;
     Ok(changes.first().map(|change| match change.exists {
         true => step(command::extend(&group.name, change.pool, change.bytes), "ThinPoolReconcileFailed"),
         false => step(command::create_pool(&group.name, change.pool, change.bytes), "ThinPoolCreationFailed"),
@@ -116,37 +120,43 @@ fn total_size(devices: &[Device]) -> i64 {
 
 /// The selected devices that are not in the group yet. All of them must be free.
 fn new_devices(view: View, resource: &LVMVolumeGroup, group: Option<&Group>) -> Result<Vec<Device>, Refusal> {
+    let selector = resource
+        .spec
+        .block_device_selector
+        .as_ref()
+        .ok_or_else(|| invalid("blockDeviceSelector is missing"))?;
     let selector =
-        resource.spec.block_device_selector.as_ref().ok_or("blockDeviceSelector is missing".to_owned())?;
-    let selector = Selector::strict(selector).map_err(|fault| format!("blockDeviceSelector: {fault}"))?;
+        Selector::strict(selector).map_err(|error| invalid(format!("blockDeviceSelector: {error}")))?;
     if view.resources.devices.len() == 0 {
         return Err(Refusal { reason: "NoBlockDevices", message: "the node has no BlockDevices".to_owned() });
     }
     let objects = view.resources.devices.iter().filter(|object| selector.matches(object.labels()));
     let selected: Vec<String> = objects.map(|object| object.name_any()).collect();
     if let Some(name) = selector.names().find(|name| view.resources.devices.get(name).is_none()) {
-        return Err(format!("the node has no BlockDevice {name}").into());
+        return Err(invalid(format!("the node has no BlockDevice {name}")));
     }
     if selected.is_empty() {
-        return Err("no BlockDevice of the node matches blockDeviceSelector".to_owned().into());
+        return Err(invalid("no BlockDevice of the node matches blockDeviceSelector"));
     }
     let is_member = |device: &Device| group.is_some_and(|group| device.status.vg_uuid == group.uuid);
     if let Some(left) =
         view.devices.iter().find(|device| is_member(device) && !selected.contains(&device.name))
     {
-        return Err(format!("BlockDevice {} is in the group and must stay selected", left.name).into());
+        return Err(invalid(format!("BlockDevice {} is in the group and must stay selected", left.name)));
     }
     let mut takes = Vec::new();
     for name in selected {
         match view.devices.iter().find(|device| device.name == name) {
-            None => return Err(format!("the disk of BlockDevice {name} is gone, or holds other data").into()),
+            None => {
+                return Err(invalid(format!("the disk of BlockDevice {name} is gone, or holds other data")));
+            }
             Some(device) if is_member(device) => {}
             Some(device) if device.is_free => takes.push(device.clone()),
             Some(device) => {
                 let (path, vg_name) = (&device.status.path, &device.status.vg_name);
                 let cause =
                     if vg_name.is_empty() { device.reason.to_owned() } else { format!("it is in {vg_name}") };
-                return Err(format!("BlockDevice {name} ({path}) is not consumable: {cause}").into());
+                return Err(invalid(format!("BlockDevice {name} ({path}) is not consumable: {cause}")));
             }
         }
     }
@@ -182,30 +192,50 @@ pub fn remove(view: View, resource: &LVMVolumeGroup) -> Result<Option<Step>, Ref
     Ok(Some(step(command::remove_group(&group.name), "Terminating")))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the volume group {group} is not adopted: {source}")]
+pub struct NotAdopted {
+    group: String,
+    source: ImportError,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ImportError {
+    #[error("the name {0:?} is taken or invalid; change the tag {GROUP_TAG}")]
+    Name(String),
+    #[error("{path} has no BlockDevice")]
+    NoDevice { path: String },
+    #[error(transparent)]
+    Group(#[from] GroupError),
+}
+
 /// Resources for the managed groups that have none, or why one cannot be made.
-pub fn imports(view: View) -> Vec<Result<LVMVolumeGroup, String>> {
+pub fn imports(view: View) -> Vec<Result<LVMVolumeGroup, NotAdopted>> {
     let is_claimed =
         |group: &Group| view.resources.groups_on(view.node).any(|lvg| lvg.spec.vg_name == group.name);
     let unclaimed = view.inventory.groups.iter().filter(|group| group.is_managed() && !is_claimed(group));
-    let explained = |group: &Group, cause| format!("the volume group {} is not adopted: {cause}", group.name);
-    unclaimed.map(|group| import(view, group).map_err(|cause| explained(group, cause))).collect()
+    unclaimed
+        .map(|group| import(view, group).map_err(|source| NotAdopted { group: group.name.clone(), source }))
+        .collect()
 }
 
-fn import(view: View, group: &Group) -> Result<LVMVolumeGroup, String> {
+fn import(view: View, group: &Group) -> Result<LVMVolumeGroup, ImportError> {
     let name = group.owner().map_or_else(|| format!("vg-{}", group.uuid.to_lowercase()), str::to_owned);
-    if !labels::is_dns_subdomain(&name) || view.resources.groups.get(&name).is_some() {
-        return Err(format!("the name {name:?} is taken or invalid; change the tag {GROUP_TAG}"));
+    if !names::is_dns_subdomain(&name) || view.resources.groups.get(&name).is_some() {
+        return Err(ImportError::Name(name));
     }
-    let device_of = |pv: &lvm::Physical| {
+    let device_of = |pv: &lvm::PhysicalVolume| {
         let device = view.devices.iter().find(|device| device.status.pv_uuid == pv.uuid);
-        device.map(|device| device.name.clone()).ok_or(format!("{} has no BlockDevice", pv.path))
+        device
+            .map(|device| device.name.clone())
+            .ok_or_else(|| ImportError::NoDevice { path: pv.path.clone() })
     };
     let devices = view.inventory.physical_in(group).map(device_of).collect::<Result<_, _>>()?;
     let by_name =
         SelectorExpression { key: labels::NAME.into(), operator: "In".into(), values: Some(devices) };
-    let pool_spec = |pool: &lvm::Volume| ThinPoolSpec {
+    let pool_spec = |pool: &lvm::LogicalVolume| ThinPoolSpec {
         name: pool.name.clone(),
-        size: Size::Text(size::format(pool.size)),
+        size: SpecSize::Text(size::format(pool.size)),
         allocation_limit: ThinPoolSpec::default_allocation_limit(),
     };
     let spec = LVMVolumeGroupSpec {
@@ -331,7 +361,7 @@ mod tests {
         let mut node = Node::with_group(&["p twi-a-tz-- 2"]);
         assert!(imports(node.view()).is_empty());
         node.resources.groups.assume(lvg(json!({"spec": {"local": {"nodeName": "elsewhere"}}})));
-        assert_has(imports(node.view())[0].as_ref().unwrap_err(), "is taken");
+        assert_has(&imports(node.view())[0].as_ref().unwrap_err().to_string(), "is taken");
 
         node.resources.groups.forget("lvg");
         let imported = imports(node.view()).remove(0).unwrap();

@@ -5,9 +5,10 @@ use headroom_cluster::resources::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{View, conditions, pools, recorded_uuid};
+use super::pools;
+use super::view::{View, recorded_uuid};
 use crate::lvm::Group;
-use crate::size;
+use crate::{conditions, size};
 
 pub const APPLIED: &str = "VGConfigurationApplied";
 pub const VG_READY: &str = "VGReady";
@@ -36,13 +37,13 @@ pub fn observe(view: View, resource: &mut LVMVolumeGroup) {
     let group = match view.existing_group_of(resource) {
         Ok(group) => group,
         Err(cause) if recorded_uuid(resource).is_some() => {
-            return set_condition(resource, VG_READY, false, "ScanFailed", &cause);
+            return set_condition(resource, VG_READY, false, "ScanFailed", &cause.to_string());
         }
         Err(_) => {
-            return resource
-                .status
-                .iter_mut()
-                .for_each(|status| status.conditions.retain(|c| c.type_ != VG_READY));
+            if let Some(status) = &mut resource.status {
+                status.conditions.retain(|condition| condition.type_ != VG_READY);
+            }
+            return;
         }
     };
     let (devices, undescribed) = devices(view, group);
@@ -92,8 +93,8 @@ fn thin_pools(resource: &LVMVolumeGroup, group: &Group) -> Vec<ThinPoolStatus> {
         allocated_size: size::format(group.allocated_in(&pool.name)),
         allocation_limit: pools::allocation_limit(resource, &pool.name),
         available_space: size::format(pools::available(resource, group, pool)),
-        ready: pool.trouble().is_none(),
-        message: pool.trouble().unwrap_or_default().to_owned(),
+        ready: pool.defect().is_none(),
+        message: pool.defect().unwrap_or_default().to_owned(),
     });
     statuses.collect()
 }

@@ -1,17 +1,49 @@
 //! Thin pools: their sizes, and how much may be allocated in them.
 
-use headroom_cluster::resources::{LVMVolumeGroup, ThinPoolSpec};
+use headroom_cluster::resources::{LVMVolumeGroup, SpecSize, ThinPoolSpec};
 
-use crate::lvm::{self, Group, Volume};
-use crate::size::{self, Request};
+use crate::lvm::{self, Group, InvalidName, LogicalVolume};
+use crate::size::{self, Request, SizeError};
 
 /// LVM gives a pool's metadata a thousandth of the pool's size, up to this, and keeps one spare of it.
 const LARGEST_METADATA: i64 = 128 << 20;
 /// A pool that takes all free space is not grown for less: its metadata and the spare may need this much.
 const SMALLEST_REMAINDER: i64 = 2 * LARGEST_METADATA;
 
+/// Why a group's thin pools cannot be made as its spec asks.
+#[derive(Debug, thiserror::Error)]
+pub enum PoolsError {
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+    #[error("thin pool {pool}: {source}")]
+    Spec { pool: String, source: PoolSpecError },
+    #[error(
+        "the thin pools need {} more, plus their metadata, and {} is free",
+        size::format(*.needed),
+        size::format(*.free)
+    )]
+    NoSpace { needed: i64, free: i64 },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PoolSpecError {
+    #[error(transparent)]
+    Size(#[from] SizeError),
+    #[error("it is listed twice")]
+    ListedTwice,
+    #[error("a logical volume of that name exists and is not a thin pool")]
+    NameTaken,
+    #[error("{wanted} exceeds the group's {}", size::format(*.group_bytes))]
+    TooLarge { wanted: SpecSize, group_bytes: i64 },
+    #[error("it cannot shrink from {} to {wanted}", size::format(*.actual_bytes))]
+    Shrinks { wanted: SpecSize, actual_bytes: i64 },
+    #[error("it takes the whole group, so it must be the only pool")]
+    NotAlone,
+}
+
+/// A thin pool to create or to grow.
 #[derive(Debug, PartialEq)]
-pub struct Change<'a> {
+pub struct PoolChange<'a> {
     pub pool: &'a str,
     pub exists: bool,
     /// `None` for all free space.
@@ -23,11 +55,14 @@ pub fn changes<'a>(
     specs: &'a [ThinPoolSpec],
     group: &Group,
     raw_size: i64,
-) -> Result<Vec<Change<'a>>, String> {
+) -> Result<Vec<PoolChange<'a>>, PoolsError> {
     let (mut changes, mut requested, mut needed) = (Vec::new(), 0_i64, 0_i64);
     let mut last_is_percent = false;
     for spec in specs {
-        let (pool, request) = (spec.name.as_str(), validate(spec, specs, group, raw_size)?);
+        let pool = spec.name.as_str();
+        lvm::check_name("the thin pool name", pool)?;
+        let request = validate(spec, specs, group, raw_size)
+            .map_err(|source| PoolsError::Spec { pool: pool.to_owned(), source })?;
         let (wanted, actual) =
             (request.aligned(group.size, group.extent), group.volume(pool).map(|pool| pool.size));
         requested = requested.saturating_add(request.bytes(group.size));
@@ -36,7 +71,7 @@ pub fn changes<'a>(
         } else if wanted > actual.unwrap_or(0) {
             needed = needed.saturating_add(request.bytes(group.size) - actual.unwrap_or(0));
             last_is_percent = matches!(request, Request::Percent(_));
-            changes.push(Change { pool, exists: actual.is_some(), bytes: Some(wanted) });
+            changes.push(PoolChange { pool, exists: actual.is_some(), bytes: Some(wanted) });
         }
     }
     if needed <= group.free {
@@ -45,16 +80,16 @@ pub fn changes<'a>(
     // Percentages that add up to 100 leave no room for metadata, so the last pool takes what is left.
     let metadata = (specs.len() as i64 + 1) * ((group.size / 1000).min(LARGEST_METADATA) + 2 * group.extent);
     if !last_is_percent || requested > group.size || needed - group.free > metadata {
-        let [needed, free] = [Request::Bytes(needed).aligned(0, group.extent), group.free].map(size::format);
-        return Err(format!("the thin pools need {needed} more, plus their metadata, and {free} is free"));
+        let needed = Request::Bytes(needed).aligned(0, group.extent);
+        return Err(PoolsError::NoSpace { needed, free: group.free });
     }
     let last = changes.pop().and_then(|last| remainder(last.pool, group));
     Ok(changes.into_iter().chain(last).collect())
 }
 
-fn remainder<'a>(pool: &'a str, group: &Group) -> Option<Change<'a>> {
+fn remainder<'a>(pool: &'a str, group: &Group) -> Option<PoolChange<'a>> {
     let exists = group.volume(pool).is_some();
-    (!exists || group.free >= SMALLEST_REMAINDER).then_some(Change { pool, exists, bytes: None })
+    (!exists || group.free >= SMALLEST_REMAINDER).then_some(PoolChange { pool, exists, bytes: None })
 }
 
 fn validate(
@@ -62,22 +97,20 @@ fn validate(
     all: &[ThinPoolSpec],
     group: &Group,
     raw_size: i64,
-) -> Result<Request, String> {
-    lvm::check_name("the thin pool name", &spec.name)?;
-    let invalid = |cause: &str| format!("thin pool {}: {cause}", spec.name);
-    let request = Request::parse(&spec.size).map_err(|cause| invalid(&cause))?;
+) -> Result<Request, PoolSpecError> {
+    let request = Request::parse(&spec.size)?;
     let (wanted, existing) = (request.aligned(group.size, group.extent), group.volume(&spec.name));
     let actual = existing.map_or(0, |existing| existing.size);
     if all.iter().filter(|other| other.name == spec.name).count() > 1 {
-        Err(invalid("it is listed twice"))
+        Err(PoolSpecError::ListedTwice)
     } else if existing.is_some_and(|existing| !existing.is_pool()) {
-        Err(invalid("a logical volume of that name exists and is not a thin pool"))
+        Err(PoolSpecError::NameTaken)
     } else if request.bytes(group.size) > raw_size {
-        Err(invalid(&format!("{} exceeds the group's {}", spec.size, size::format(group.size))))
+        Err(PoolSpecError::TooLarge { wanted: spec.size.clone(), group_bytes: group.size })
     } else if wanted < actual - group.extent {
-        Err(invalid(&format!("it cannot shrink from {} to {}", size::format(actual), spec.size)))
+        Err(PoolSpecError::Shrinks { wanted: spec.size.clone(), actual_bytes: actual })
     } else if wanted >= group.size && all.len() > 1 {
-        Err(invalid("it takes the whole group, so it must be the only pool"))
+        Err(PoolSpecError::NotAlone)
     } else {
         Ok(request)
     }
@@ -92,16 +125,17 @@ pub fn allocation_limit(resource: &LVMVolumeGroup, pool: &str) -> String {
     limit.map_or_else(ThinPoolSpec::default_allocation_limit, |(_, limit)| limit.clone())
 }
 
+/// Unlike a size, a limit may be above 100%.
 fn percent(limit: &str) -> Option<u16> {
     limit.strip_suffix('%')?.parse().ok()
 }
 
 /// How large the pool's volumes may be together.
-pub fn capacity(resource: &LVMVolumeGroup, pool: &Volume) -> i64 {
+pub fn capacity(resource: &LVMVolumeGroup, pool: &LogicalVolume) -> i64 {
     size::percent_of(pool.size, percent(&allocation_limit(resource, &pool.name)).unwrap_or(0).into())
 }
 
-pub fn available(resource: &LVMVolumeGroup, group: &Group, pool: &Volume) -> i64 {
+pub fn available(resource: &LVMVolumeGroup, group: &Group, pool: &LogicalVolume) -> i64 {
     capacity(resource, pool) - group.allocated_in(&pool.name)
 }
 
@@ -143,13 +177,13 @@ mod tests {
                 allocation_limit: "150%".into(),
             };
             let specs: Vec<_> = wanted.split(' ').filter_map(|pair| pair.split_once('=')).map(spec).collect();
-            let describe = |change: &Change| {
+            let describe = |change: &PoolChange| {
                 let verb = if change.exists { "grow" } else { "create" };
                 format!("{verb} {} {}", change.pool, change.bytes.map_or("all".into(), size::format))
             };
             let outcome = changes(&specs, &group(volumes), 10 * GI)
                 .map(|changes| format!("[{}]", changes.iter().map(describe).collect::<Vec<_>>().join(", ")));
-            assert_has(&outcome.unwrap_or_else(|cause| cause), expected);
+            assert_has(&outcome.unwrap_or_else(|cause| cause.to_string()), expected);
         }
     }
 }

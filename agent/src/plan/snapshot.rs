@@ -3,12 +3,16 @@
 use headroom_cluster::resources::{LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup, VolumeType};
 use kube::ResourceExt;
 
-use super::{Obstacle, View, check_space, pools, volume};
+use super::obstacle::{Obstacle, check_space};
+use super::ownership::data_of;
+use super::pools;
+use super::snapshot_place::{location, own_volume, volume_name};
+use super::view::View;
 use crate::cluster::{Resources, node_of};
-use crate::lvm::{self, Command, Group, MANAGED_TAG, SNAPSHOT_TAG, Volume, command};
+use crate::lvm::{self, Command, Group, MANAGED_TAG, SNAPSHOT_TAG, command};
 
 #[derive(Debug, PartialEq)]
-pub enum Plan {
+pub enum SnapshotPlan {
     Create { command: Command, group: String, source: String },
     Created { group: String, bytes: i64, used: i64 },
 }
@@ -28,16 +32,7 @@ impl Missing {
     }
 }
 
-pub fn volume_name(resource: &LVMLogicalVolumeSnapshot) -> String {
-    resource.spec.snapshot_name.clone().unwrap_or_else(|| resource.name_any())
-}
-
-/// The node and the LVM group, once an agent has taken the snapshot on. The source may be gone by then.
-pub fn location(resource: &LVMLogicalVolumeSnapshot) -> Option<(&str, &str)> {
-    let status = resource.status.as_ref().filter(|status| !status.node_name.is_empty())?;
-    Some((&status.node_name, &status.vg_name))
-}
-
+/// The node whose agent is responsible for the snapshot.
 pub fn node<'a>(
     resources: &'a Resources,
     resource: &'a LVMLogicalVolumeSnapshot,
@@ -58,19 +53,12 @@ fn source<'a>(
     Ok((source, resources.groups.get(name).ok_or_else(|| Missing::Group(name.clone()))?))
 }
 
-/// The resource's volume: only its tag makes it so.
-pub fn own_volume<'a>(resource: &LVMLogicalVolumeSnapshot, group: &'a Group) -> Option<&'a Volume> {
-    let is_own =
-        |volume: &&Volume| volume.is_thin() && volume.tag(SNAPSHOT_TAG) == resource.metadata.name.as_deref();
-    group.volume(&volume_name(resource)).filter(is_own)
-}
-
-pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<Plan, Obstacle> {
+pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<SnapshotPlan, Obstacle> {
     let name = volume_name(resource);
-    lvm::check_name("the snapshot's name", &name).map_err(Obstacle::Invalid)?;
+    lvm::check_name("the snapshot's name", &name).map_err(Obstacle::invalid)?;
     let taken = |group: &Group| {
         let volume = own_volume(resource, group)?;
-        Some(Plan::Created { group: group.name.clone(), bytes: volume.size, used: volume.used })
+        Some(SnapshotPlan::Created { group: group.name.clone(), bytes: volume.size, used: volume.used })
     };
     if let Some((_, group)) = location(resource) {
         let absent = || Obstacle::Waiting(format!("the volume group {group} is not on the node"));
@@ -93,17 +81,17 @@ pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<Plan, Ob
             source.name_any()
         )));
     }
-    let group = view.existing_group_of(parent).map_err(Obstacle::Waiting)?;
+    let group = view.existing_group_of(parent).map_err(Obstacle::waiting)?;
     if group.volume(&name).is_some() {
         let foreign = || format!("the logical volume {name} exists and is not this snapshot");
         return taken(group).ok_or_else(|| Obstacle::Invalid(foreign()));
     }
-    let origin = volume::data_of(view, source, group)?;
+    let origin = data_of(view, source, group)?;
     let free = group.volume(&origin.pool).map_or(0, |pool| pools::available(parent, group, pool));
     check_space(origin.size, free)?;
     let tags = [MANAGED_TAG, &format!("{SNAPSHOT_TAG}{}", resource.name_any())];
     let command = command::snapshot(&group.name, &origin.name, &name, &tags);
-    Ok(Plan::Create { command, group: group.name.clone(), source: origin.name.clone() })
+    Ok(SnapshotPlan::Create { command, group: group.name.clone(), source: origin.name.clone() })
 }
 
 #[cfg(test)]
@@ -140,7 +128,7 @@ mod tests {
             node.resources.volumes.assume(llv("source", thin));
             node.resources.volumes.assume(llv("thick", json!({})));
             let outcome = match apply(node.view(), &llvs("s", patch)) {
-                Ok(Plan::Create { command, .. }) => command.to_string(),
+                Ok(SnapshotPlan::Create { command, .. }) => command.to_string(),
                 other => format!("{other:?}"),
             };
             assert_has(&outcome, expected);

@@ -3,13 +3,16 @@
 use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, SourceKind, VolumeSource, VolumeType};
 use kube::ResourceExt;
 
-use super::{Obstacle, View, check_space, pools, snapshot};
+use super::obstacle::{Obstacle, check_space};
+use super::ownership::{check_own, data_of, is_contiguous, was_created};
+use super::view::View;
+use super::{pools, snapshot_place};
 use crate::cluster::Kind;
-use crate::lvm::{self, Command, Group, SNAPSHOT_TAG, VOLUME_TAG, Volume, command};
-use crate::size::Request;
+use crate::lvm::{self, Command, Group, InvalidName, LogicalVolume, VOLUME_TAG, command};
+use crate::size::{Request, SizeError};
 
 #[derive(Debug, PartialEq)]
-pub enum Plan {
+pub enum VolumePlan {
     Create(Command),
     /// Tags an existing volume, so that an earlier owner of the same volume cannot claim it back.
     Adopt(Command),
@@ -19,17 +22,27 @@ pub enum Plan {
     },
 }
 
-pub fn is_contiguous(resource: &LVMLogicalVolume) -> bool {
-    resource.spec.thick.as_ref().is_some_and(|thick| thick.contiguous == Some(true))
+#[derive(Debug, thiserror::Error)]
+enum SpecError {
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+    #[error(transparent)]
+    Size(#[from] SizeError),
+    #[error("a Thin volume needs thin.poolName")]
+    ThinWithoutPool,
+    #[error("a Thick volume cannot have a thin pool")]
+    ThickWithPool,
+    #[error("only a Thin volume can have a source")]
+    ThickWithSource,
 }
 
-pub fn was_created(resource: &LVMLogicalVolume) -> bool {
-    resource.status.as_ref().is_some_and(|status| !status.actual_size.is_empty())
-}
-
-pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -> Result<Plan, Obstacle> {
-    let request = validate(resource).map_err(Obstacle::Invalid)?;
-    let group = view.existing_group_of(parent).map_err(Obstacle::Waiting)?;
+pub fn apply(
+    view: View,
+    parent: &LVMVolumeGroup,
+    resource: &LVMLogicalVolume,
+) -> Result<VolumePlan, Obstacle> {
+    let request = validate(resource).map_err(Obstacle::invalid)?;
+    let group = view.existing_group_of(parent).map_err(Obstacle::waiting)?;
     let (name, pool) = (&resource.spec.lv_name, pool_of(resource, group)?);
     let (whole, free) = match pool {
         Some(pool) => (pools::capacity(parent, pool), pools::available(parent, group, pool)),
@@ -39,16 +52,17 @@ pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -
     let tag = format!("{VOLUME_TAG}{}", resource.name_any());
 
     if let Some(existing) = group.volume(name) {
-        check_own(view, resource, existing).map_err(Obstacle::Invalid)?;
+        check_own(view, resource, existing)
+            .map_err(|cause| Obstacle::Invalid(format!("the logical volume {name} exists and {cause}")))?;
         if existing.tag(VOLUME_TAG) != resource.metadata.name.as_deref() {
             let old = existing.tags.iter().filter(|old| old.starts_with(VOLUME_TAG) && **old != tag);
-            return Ok(Plan::Adopt(command::retag(&group.name, name, old, &tag)));
+            return Ok(VolumePlan::Adopt(command::retag(&group.name, name, old, &tag)));
         }
         if existing.size >= bytes {
-            return Ok(Plan::Created { bytes: existing.size });
+            return Ok(VolumePlan::Created { bytes: existing.size });
         }
         check_space(bytes - existing.size, free)?;
-        return Ok(Plan::Extend(command::extend(&group.name, name, Some(bytes))));
+        return Ok(VolumePlan::Extend(command::extend(&group.name, name, Some(bytes))));
     }
     if was_created(resource) {
         return Err(Obstacle::Gone);
@@ -59,117 +73,33 @@ pub fn apply(view: View, parent: &LVMVolumeGroup, resource: &LVMLogicalVolume) -
     let source =
         resource.spec.source.as_ref().map(|source| source_of(view, resource, source, group)).transpose()?;
     check_space(bytes.max(source.map_or(0, |source| source.size)), free)?;
-    Ok(Plan::Create(match (source, pool) {
+    Ok(VolumePlan::Create(match (source, pool) {
         (Some(source), _) => command::snapshot(&group.name, &source.name, name, &[&tag]),
         (None, Some(pool)) => command::create_thin(&group.name, &pool.name, name, bytes, &tag),
         (None, None) => command::create_thick(&group.name, name, bytes, is_contiguous(resource), &tag),
     }))
 }
 
-fn validate(resource: &LVMLogicalVolume) -> Result<Request, String> {
+fn validate(resource: &LVMLogicalVolume) -> Result<Request, SpecError> {
     let spec = &resource.spec;
     lvm::check_name("actualLVNameOnTheNode", &spec.lv_name)?;
     match (spec.type_, &spec.thin) {
         (VolumeType::Thin, Some(thin)) => lvm::check_name("thin.poolName", &thin.pool_name)?,
-        (VolumeType::Thin, None) => return Err("a Thin volume needs thin.poolName".into()),
-        (VolumeType::Thick, Some(_)) => return Err("a Thick volume cannot have a thin pool".into()),
+        (VolumeType::Thin, None) => return Err(SpecError::ThinWithoutPool),
+        (VolumeType::Thick, Some(_)) => return Err(SpecError::ThickWithPool),
         (VolumeType::Thick, None) if spec.source.is_some() => {
-            return Err("only a Thin volume can have a source".into());
+            return Err(SpecError::ThickWithSource);
         }
         (VolumeType::Thick, None) => {}
     }
-    Request::parse(&spec.size)
+    Ok(Request::parse(&spec.size)?)
 }
 
-fn pool_of<'a>(resource: &LVMLogicalVolume, group: &'a Group) -> Result<Option<&'a Volume>, Obstacle> {
+fn pool_of<'a>(resource: &LVMLogicalVolume, group: &'a Group) -> Result<Option<&'a LogicalVolume>, Obstacle> {
     let Some(name) = resource.spec.thin.as_ref().map(|thin| &thin.pool_name) else { return Ok(None) };
     let unknown =
         || format!("LVMVolumeGroup {} has no thin pool {name}", resource.spec.lvm_volume_group_name);
     group.pools().find(|pool| pool.name == *name).map(Some).ok_or_else(|| Obstacle::Invalid(unknown()))
-}
-
-/// Whether an existing volume of the resource's name is the resource's, or may become so.
-fn check_own(view: View, resource: &LVMLogicalVolume, volume: &Volume) -> Result<(), String> {
-    let refuse = |cause: &str| Err(format!("the logical volume {} exists and {cause}", volume.name));
-    match &resource.spec.thin {
-        Some(thin) if !volume.is_thin() || volume.pool != thin.pool_name => {
-            return refuse(&format!("is not a thin volume in {}", thin.pool_name));
-        }
-        None if !volume.is_thick() => return refuse("is not a thick volume"),
-        None if volume.is_contiguous() != is_contiguous(resource) => return refuse("differs in contiguity"),
-        _ => {}
-    }
-    if let Some(owner) = volume.tag(SNAPSHOT_TAG) {
-        return refuse(&format!("belongs to LVMLogicalVolumeSnapshot {owner}"));
-    }
-    let tagged = volume.tag(VOLUME_TAG);
-    let is_tagged = tagged == resource.metadata.name.as_deref();
-    // The finalizer is written before the tag. Without it, the tag was left by an earlier namesake.
-    if is_tagged && (resource.has_finalizer() || was_created(resource)) {
-        return Ok(());
-    }
-    let by_tag =
-        tagged.and_then(|name| view.resources.volumes.get(name)).filter(|other| is_rival(resource, other));
-    let by_status = || if was_created(resource) { None } else { rival_that_was_created(view, resource) };
-    if let Some(rival) = by_tag.map(|rival| &**rival).or_else(by_status) {
-        return refuse(&format!("belongs to LVMLogicalVolume {}", rival.name_any()));
-    }
-    if let Some(source) = resource.spec.source.as_ref().filter(|_| !was_created(resource)) {
-        let is_copy = match lv_name_of(view, resource, source) {
-            Some(name) if !volume.origin.is_empty() => volume.origin == name,
-            // LVM forgets an origin that is removed, and then only the tag can tell.
-            _ => is_tagged,
-        };
-        if !is_copy {
-            return refuse("is not a copy of the source");
-        }
-    }
-    Ok(())
-}
-
-/// The name of a source's volume, if it is in the resource's group.
-fn lv_name_of(view: View, resource: &LVMLogicalVolume, source: &VolumeSource) -> Option<String> {
-    let parent = &resource.spec.lvm_volume_group_name;
-    match source.kind {
-        SourceKind::LVMLogicalVolume => {
-            let original = view.resources.volumes.get(&source.name)?;
-            (original.spec.lvm_volume_group_name == *parent).then(|| original.spec.lv_name.clone())
-        }
-        SourceKind::LVMLogicalVolumeSnapshot => {
-            let original = view.resources.snapshots.get(&source.name)?;
-            let here = (view.node, view.resources.groups.get(parent)?.spec.vg_name.as_str());
-            snapshot::location(original).is_none_or(|at| at == here).then(|| snapshot::volume_name(original))
-        }
-    }
-}
-
-fn is_rival(resource: &LVMLogicalVolume, other: &LVMLogicalVolume) -> bool {
-    other.spec.lv_name == resource.spec.lv_name
-        && other.spec.lvm_volume_group_name == resource.spec.lvm_volume_group_name
-        && other.metadata.name != resource.metadata.name
-}
-
-fn rival_that_was_created<'a>(view: View<'a>, resource: &LVMLogicalVolume) -> Option<&'a LVMLogicalVolume> {
-    view.resources
-        .volumes
-        .iter()
-        .map(|other| &**other)
-        .find(|other| is_rival(resource, other) && was_created(other))
-}
-
-/// The volume that holds a resource's data, for a snapshot or a clone to copy.
-pub fn data_of<'a>(
-    view: View,
-    resource: &LVMLogicalVolume,
-    group: &'a Group,
-) -> Result<&'a Volume, Obstacle> {
-    let waiting = |state| Obstacle::Waiting(format!("LVMLogicalVolume {} {state}", resource.name_any()));
-    if resource.is_due_for_removal() {
-        return Err(waiting("is being deleted"));
-    }
-    let volume = group.volume(&resource.spec.lv_name);
-    let own = volume.filter(|volume| was_created(resource) && check_own(view, resource, volume).is_ok());
-    own.ok_or_else(|| waiting("is not Created"))
 }
 
 fn source_of<'a>(
@@ -177,7 +107,7 @@ fn source_of<'a>(
     resource: &LVMLogicalVolume,
     source: &VolumeSource,
     group: &'a Group,
-) -> Result<&'a Volume, Obstacle> {
+) -> Result<&'a LogicalVolume, Obstacle> {
     let label = format!("{:?} {}", source.kind, source.name);
     let absent = || Obstacle::Waiting(format!("{label} not found"));
     let elsewhere = || Obstacle::Invalid(format!("{label} is in another volume group"));
@@ -191,10 +121,11 @@ fn source_of<'a>(
         }
         SourceKind::LVMLogicalVolumeSnapshot => {
             let original = view.resources.snapshots.get(&source.name).ok_or_else(absent)?;
-            if snapshot::location(original).is_some_and(|location| location != (view.node, &group.name)) {
+            if snapshot_place::location(original).is_some_and(|location| location != (view.node, &group.name))
+            {
                 return Err(elsewhere());
             }
-            snapshot::own_volume(original, group)
+            snapshot_place::own_volume(original, group)
                 .ok_or_else(|| Obstacle::Waiting(format!("{label} is not Created")))?
         }
     };
@@ -205,41 +136,13 @@ fn source_of<'a>(
     Ok(volume)
 }
 
-/// The volume that goes with a deleted resource: one that it created or adopted, and no other resource has.
-/// An error says what must happen first.
-pub fn to_remove<'a>(
-    view: View,
-    resource: &LVMLogicalVolume,
-    group: &'a Group,
-) -> Result<Option<&'a Volume>, String> {
-    let is_own = |volume: &&Volume| {
-        let is_tagged = volume.tag(VOLUME_TAG) == resource.metadata.name.as_deref();
-        check_own(view, resource, volume).is_ok()
-            && (is_tagged || (was_created(resource) && rival_that_was_created(view, resource).is_none()))
-    };
-    let Some(volume) = group.volume(&resource.spec.lv_name).filter(is_own) else { return Ok(None) };
-    check_no_dependants(group, volume)?;
-    Ok(Some(volume))
-}
-
-/// LVM removes a copy-on-write snapshot along with its origin. Only a thin copy of a thin volume stands alone.
-pub fn check_no_dependants(group: &Group, volume: &Volume) -> Result<(), String> {
-    let depends =
-        |other: &&Volume| other.origin == volume.name && !(other.is_thin() && other.pool == volume.pool);
-    match group.volumes.iter().find(depends) {
-        Some(other) => {
-            Err(format!("the snapshot {} depends on the volume; remove it with lvremove", other.name))
-        }
-        None => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
     use crate::fixtures::{Node, assert_has, llv, llvs, lvg, merged};
+    use crate::plan::ownership::to_remove;
 
     const POOL: &str = "p twi-aotz-- 2";
 
@@ -253,8 +156,10 @@ mod tests {
 
     fn plan(node: &Node, patch: Value) -> String {
         match apply(node.view(), &lvg(json!({})), &llv("v", patch)) {
-            Ok(Plan::Create(command) | Plan::Adopt(command) | Plan::Extend(command)) => command.to_string(),
-            Ok(Plan::Created { bytes }) => format!("Created {}", crate::size::format(bytes)),
+            Ok(VolumePlan::Create(command) | VolumePlan::Adopt(command) | VolumePlan::Extend(command)) => {
+                command.to_string()
+            }
+            Ok(VolumePlan::Created { bytes }) => format!("Created {}", crate::size::format(bytes)),
             Err(obstacle) => format!("{obstacle:?}"),
         }
     }
