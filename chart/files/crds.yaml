@@ -38,11 +38,13 @@ spec:
         description: A disk or partition that the node agent found.
         properties:
           status:
+            description: What the node agent knows of the device.
             properties:
               actualVGNameOnTheNode:
                 description: The volume group that uses the device, as LVM names it.
                 type: string
               conditions:
+                description: Consumable, with the reason if it is false.
                 items:
                   properties:
                     lastTransitionTime:
@@ -92,31 +94,40 @@ spec:
                 description: The LVMVolumeGroup resource that uses the device.
                 type: string
               machineId:
+                description: The node's /etc/machine-id.
                 type: string
               model:
+                description: The model that the disk reports.
                 type: string
               nodeName:
+                description: The node that has the device.
                 type: string
               partUUID:
+                description: The partition's UUID. Empty for a whole disk.
                 type: string
               path:
                 description: The device's path on the node, which may change at a reboot.
                 type: string
               pvUUID:
+                description: The UUID of the LVM physical volume on the device, if there is one.
                 type: string
               rota:
                 description: Whether the disk rotates.
                 type: boolean
               serial:
+                description: The serial number of the device, or of the disk that it is part of.
                 type: string
               size:
+                description: The device's capacity, as a quantity.
                 type: string
               type:
                 description: "The type that lsblk gives: disk, part, mpath, raid1 and so on."
                 type: string
               vgUUID:
+                description: The UUID of the volume group that uses the device.
                 type: string
               wwn:
+                description: The World Wide Name of the device, or of the disk that it is part of.
                 type: string
             type: object
         title: BlockDevice
@@ -144,13 +155,15 @@ spec:
         description: Limits which devices become BlockDevices. A device must pass every filter.
         properties:
           spec:
+            description: Which devices pass the filter.
             properties:
               blockDeviceSelector:
-                description: Selects BlockDevices by their labels.
+                description: Tests the labels that a device would have as a BlockDevice.
                 properties:
                   matchExpressions:
                     description: Expressions that must all hold.
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           description: The label to test.
@@ -226,6 +239,7 @@ spec:
         description: An LVM volume group on one node, with its thin pools.
         properties:
           spec:
+            description: The group to make or to adopt.
             properties:
               actualVGNameOnTheNode:
                 description: The name that LVM gives the group.
@@ -241,6 +255,7 @@ spec:
                   matchExpressions:
                     description: Expressions that must all hold.
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           description: The label to test.
@@ -264,12 +279,16 @@ spec:
               fileDevices:
                 description: Files used as disks. Headroom's agent refuses a group that has any.
                 items:
+                  description: A file to use as a disk.
                   properties:
                     directory:
+                      description: The directory on the node that holds the file.
                       type: string
                     name:
+                      description: Tells the file from the group's others.
                       type: string
                     size:
+                      description: The file's size, as a quantity.
                       type: string
                   required:
                   - directory
@@ -279,6 +298,7 @@ spec:
                 maxItems: 32
                 type: array
               local:
+                description: Where the group is.
                 properties:
                   nodeName:
                     description: The node that has the disks.
@@ -294,6 +314,7 @@ spec:
                   Pools for thin volumes. A pool can grow, and stays when it is dropped from this
                   list.
                 items:
+                  description: A thin pool to make.
                   properties:
                     allocationLimit:
                       default: 150%
@@ -303,6 +324,7 @@ spec:
                       pattern: ^[1-9][0-9]{2,3}%$
                       type: string
                     name:
+                      description: The name that LVM gives the pool.
                       type: string
                     size:
                       description: A quantity, or a percentage of the group's size.
@@ -314,6 +336,7 @@ spec:
                   type: object
                 type: array
               type:
+                description: "Always Local: the disks belong to one node."
                 enum:
                 - Local
                 type: string
@@ -332,11 +355,15 @@ spec:
                 has(self.blockDeviceSelector) || (has(self.fileDevices) &&
                 size(self.fileDevices) > 0)
           status:
+            description: The group as LVM last reported it.
             properties:
               allocatedSize:
                 description: vgSize less vgFree.
                 type: string
               conditions:
+                description: >-
+                  VGConfigurationApplied, VGReady, NodeReady and AgentReady, and Ready, which
+                  sums them up.
                 items:
                   properties:
                     lastTransitionTime:
@@ -380,47 +407,65 @@ spec:
                 description: Every volume's size is rounded up to a multiple of this.
                 type: string
               nodes:
+                description: The node that has the group, with its devices.
                 items:
+                  description: A node that has the group's disks.
                   properties:
                     devices:
+                      description: The group's physical volumes on this node.
                       items:
+                        description: One physical volume of a group.
                         properties:
                           blockDevice:
+                            description: The name of its BlockDevice.
                             type: string
                           devSize:
+                            description: The size of the device.
                             type: string
                           path:
+                            description: The device's path on the node.
                             type: string
                           pvSize:
+                            description: The part of the device that the group can use.
                             type: string
                           pvUUID:
+                            description: The UUID that LVM gave the physical volume.
                             type: string
                         type: object
                       type: array
                     fileDevices:
+                      description: Files used as disks. Headroom's agent reports none.
                       items:
+                        description: A file that is used as a disk.
                         properties:
                           filePath:
+                            description: The file's path on the node.
                             type: string
                           loopDevice:
+                            description: The loop device that presents the file.
                             type: string
                           name:
+                            description: As in the spec.
                             type: string
                           pvUUID:
+                            description: The UUID that LVM gave the physical volume.
                             type: string
                           size:
+                            description: The file's size, as a quantity.
                             type: string
                         type: object
                       type: array
                     name:
+                      description: The node's name.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The generation of the spec that was last applied or refused.
                 format: int64
                 type: integer
               phase:
-                description: Only a Ready group is offered to pods.
+                description: Whether a group can be used. Only a Ready group is offered to pods.
                 enum:
                 - Pending
                 - Ready
@@ -432,14 +477,18 @@ spec:
                 description: Thin pools that are ready, out of all.
                 type: string
               thinPools:
+                description: Every thin pool in the group, also one that the spec does not list.
                 items:
+                  description: A thin pool as LVM last reported it.
                   properties:
                     actualSize:
+                      description: The space that the pool has for data.
                       type: string
                     allocatedSize:
                       description: The sum of the sizes of the pool's volumes and snapshots.
                       type: string
                     allocationLimit:
+                      description: How large the pool's volumes may be together, as a percentage of actualSize.
                       pattern: ^[1-9][0-9]{2,3}%$
                       type: string
                     availableSpace:
@@ -449,8 +498,10 @@ spec:
                       description: Why the pool is not ready.
                       type: string
                     name:
+                      description: The pool's name in LVM.
                       type: string
                     ready:
+                      description: Whether the pool is active and sound.
                       type: boolean
                     usedSize:
                       description: Space that holds data.
@@ -461,8 +512,10 @@ spec:
                 description: Space left for thick volumes and thin pools.
                 type: string
               vgSize:
+                description: The group's capacity, as a quantity.
                 type: string
               vgUUID:
+                description: The UUID that LVM gave the group.
                 type: string
             type: object
         required:
@@ -516,6 +569,7 @@ spec:
         description: A thick or thin LVM logical volume.
         properties:
           spec:
+            description: The volume to make.
             properties:
               actualLVNameOnTheNode:
                 description: The name that LVM gives the volume.
@@ -541,11 +595,13 @@ spec:
                 description: The thin volume to clone, or the snapshot to restore.
                 properties:
                   kind:
+                    description: LVMLogicalVolume to clone, or LVMLogicalVolumeSnapshot to restore.
                     enum:
                     - LVMLogicalVolume
                     - LVMLogicalVolumeSnapshot
                     type: string
                   name:
+                    description: The name of that resource.
                     minLength: 1
                     type: string
                 required:
@@ -556,12 +612,14 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               thick:
+                description: Allowed only for a Thick volume.
                 properties:
                   contiguous:
                     description: Whether the volume must be one unbroken run of extents.
                     type: boolean
                 type: object
               thin:
+                description: Required for a Thin volume.
                 properties:
                   poolName:
                     description: One of the group's thin pools.
@@ -574,6 +632,9 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               type:
+                description: >-
+                  Thick takes its space from the group at once, and Thin from a thin pool as it
+                  is written.
                 enum:
                 - Thick
                 - Thin
@@ -602,11 +663,13 @@ spec:
             - message: volumeCleanup Discard is for Thick volumes only
               rule: self.type == 'Thick' || self.?volumeCleanup.orValue('') != 'Discard'
           status:
+            description: How far the volume has come.
             properties:
               actualSize:
                 description: The size that LVM reports.
                 type: string
               conditions:
+                description: Ready, which is true while the phase is Created.
                 items:
                   properties:
                     lastTransitionTime:
@@ -644,12 +707,14 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               contiguous:
+                description: True if the volume is one unbroken run of extents, and otherwise absent.
                 type: boolean
               observedGeneration:
+                description: The generation of the spec that this status is about.
                 format: int64
                 type: integer
               phase:
-                description: "Failed is not final: the agent tries again."
+                description: "How far a volume has come. Failed is not final: the agent tries again."
                 enum:
                 - Created
                 - Pending
@@ -712,6 +777,7 @@ spec:
         description: A snapshot of a thin LVMLogicalVolume.
         properties:
           spec:
+            description: The snapshot to take.
             properties:
               actualSnapshotNameOnTheNode:
                 description: The name that LVM gives the snapshot. By default, the resource's name.
@@ -731,6 +797,7 @@ spec:
             - lvmLogicalVolumeName
             type: object
           status:
+            description: Where the snapshot lies, and how far it has come.
             properties:
               actualLVNameOnTheNode:
                 description: The source volume, as LVM names it.
@@ -739,6 +806,7 @@ spec:
                 description: The volume group, as LVM names it.
                 type: string
               conditions:
+                description: Ready, which is true once the snapshot is Created.
                 items:
                   properties:
                     lastTransitionTime:
@@ -776,11 +844,14 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               nodeName:
+                description: The node that has the snapshot. It is written before the snapshot is taken.
                 type: string
               observedGeneration:
+                description: The generation of the spec that this status is about.
                 format: int64
                 type: integer
               phase:
+                description: How far a snapshot has come.
                 enum:
                 - Created
                 - Pending
@@ -790,6 +861,7 @@ spec:
                 description: Why the snapshot is not Created.
                 type: string
               size:
+                description: The size of the source when the snapshot was taken.
                 type: string
               usedSize:
                 description: Space that held data when the snapshot was taken.

@@ -50,7 +50,7 @@ pub struct LVMLogicalVolumeSpec {
     #[schemars(pattern("^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"))]
     #[schemars(extend("x-kubernetes-validations" = immutable()))]
     pub lvm_volume_group_name: String,
-    /// How to erase the data before the volume is removed.
+    /// If absent, the data is not erased.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_cleanup: Option<VolumeCleanup>,
     /// Required for a Thin volume.
@@ -75,7 +75,7 @@ pub enum VolumeType {
     Thin,
 }
 
-/// How a volume's data is erased.
+/// How to erase the data before the volume is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum VolumeCleanup {
     /// Overwritten with random bytes three times.
@@ -126,7 +126,7 @@ pub enum SourceKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LVMLogicalVolumeStatus {
-    /// Failed is not final: the agent tries again.
+    /// Absent until an agent has looked at the volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<VolumePhase>,
     /// Why the volume is not Created.
@@ -146,7 +146,7 @@ pub struct LVMLogicalVolumeStatus {
     pub contiguous: Option<bool>,
 }
 
-/// How far a volume has come.
+/// How far a volume has come. Failed is not final: the agent tries again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum VolumePhase {
     /// It exists, and is at least as large as its spec asks.

@@ -1,8 +1,9 @@
 //! The `storage.deckhouse.io/v1alpha1` resources that the node agent works on, and the
 //! CustomResourceDefinitions generated from them.
 //!
-//! Doc comments here become the descriptions that `kubectl explain` shows. Sizes in a status are
-//! quantities kept as text: read them with [`crate::quantity::parse`].
+//! Doc comments here become the descriptions that `kubectl explain` shows; an optional field of an enum type
+//! shows that of the enum. Sizes in a status are quantities kept as text: read them with
+//! [`crate::quantity::parse`].
 
 // Clippy takes the `type_` of one printer column for a repeat of another's.
 #![allow(clippy::duplicated_attributes)]

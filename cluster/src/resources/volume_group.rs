@@ -107,7 +107,7 @@ impl ThinPoolSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LVMVolumeGroupStatus {
-    /// Only a Ready group is offered to pods.
+    /// Absent until the agent or a controller has judged the group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<GroupPhase>,
     /// Thin pools that are ready, out of all.
@@ -143,7 +143,7 @@ pub struct LVMVolumeGroupStatus {
     pub nodes: Vec<GroupNode>,
 }
 
-/// Whether a group can be used.
+/// Whether a group can be used. Only a Ready group is offered to pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum GroupPhase {
     /// It has not been created yet.

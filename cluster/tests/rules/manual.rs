@@ -34,7 +34,7 @@ fn each_drivers_example_gives_usable_classes() {
         let drivers =
             Drivers::new(config["drivers"].as_array().unwrap().iter().filter_map(Value::as_str)).unwrap();
         let snapshot = Snapshot::parse(objects.as_bytes()).unwrap();
-        let (mut ledger, unreadable) = snapshot.ledger(&drivers, Settings::default(), Time(0));
+        let (ledger, unreadable) = snapshot.ledger(&drivers, Settings::default(), Time(0));
         let classes = ledger.sketch(&[], Time(0)).classes();
         assert!(unreadable.is_empty() && !classes.is_empty(), "{objects}");
         assert!(classes.iter().all(|class| class.problem.is_none()), "{classes:?}");
