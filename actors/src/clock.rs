@@ -14,6 +14,7 @@ impl Clock {
         Self(Instant::now())
     }
 
+    /// The present time.
     pub fn now(&self) -> Time {
         self.at(Instant::now())
     }

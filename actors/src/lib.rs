@@ -1,33 +1,40 @@
-//! Headroom's actors.
+//! Headroom's actors, and the pure core that they are shells around.
 //!
 //! ```text
-//! API server -> watcher actors -> facts --\
-//! snapshot file ----------------> facts ---> ReservationActor (owns the Ledger) -> reply
-//! HTTP handler -> Service ----------------/
+//! API server -> watcher actors -> facts --\                       /-> answers
+//! snapshot file ----------------> facts ---> ReservationActor -> Core
+//! HTTP handler -> Service ----------------/        ^              \-> errands -> API server
+//!                                                   \--------- results ---/
 //! ```
 //!
-//! The `ReservationActor` has a thread to itself and never awaits. Everything that talks to the API server
-//! (the watchers, the election, the store, the waker) shares a second thread.
+//! There are three threads. The `ReservationActor` has one to itself and never awaits. The watchers share a
+//! second, at a lower priority. The errands (the Lease, the store, direct reads and wake-ups) run on the thread
+//! that started the [`Service`], since they are light and must not wait behind a long listing.
 
-mod api;
+#![warn(missing_docs)]
+
+mod api_error;
 mod clock;
-mod election;
-mod mailbox;
+// Public for the simulation alone. It may change in any release.
+#[doc(hidden)]
+pub mod core;
+mod errands;
+mod load;
+mod meter;
 mod metrics;
-mod pulse;
-mod reader;
 mod reservation;
 mod service;
-mod standing;
 mod start;
-mod store;
-mod waker;
 mod watcher;
 
 pub use clock::Clock;
+pub use load::{Load, SecondOfLoad};
 pub use metrics::{Metrics, latency_histogram};
-pub use pulse::{Beat, Load};
-pub use reservation::Decision;
-pub use service::{DEADLINE, Denial, Effect, Service};
-pub use standing::{Role, Standing, Watch, WatchState};
+pub use service::{DEADLINE, Service};
 pub use start::{ClusterOptions, Options};
+
+pub use crate::core::{Decision, Denial, Intent, Role, Standing, Watch, WatchState};
+
+// The names under which these types were first released.
+#[doc(hidden)]
+pub use {crate::core::Intent as Effect, load::SecondOfLoad as Beat};

@@ -2,14 +2,16 @@
 
 use std::sync::atomic::AtomicU64;
 
+use headroom_cluster::Kind;
 use headroom_ledger::{Cause, HoldState};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use slog::{Logger, warn};
 
-use crate::standing::{Role, Standing, WatchState};
+use crate::core::{Role, Standing, WatchState};
 
 type Label = [(&'static str, String); 1];
 type Histograms = Family<Label, Histogram, fn() -> Histogram>;
@@ -28,13 +30,13 @@ pub struct Metrics {
     pub(crate) messages: Family<[(&'static str, String); 2], Counter>,
     pub(crate) timeouts: Family<Label, Counter>,
     pub(crate) rejections: Family<Label, Counter>,
-    pub(crate) holds: Family<Label, Gauge>,
-    pub(crate) unreadable: Family<Label, Counter>,
+    holds: Family<Label, Gauge>,
+    unreadable: Family<Label, Counter>,
     refusals: Family<Label, Counter>,
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(kinds: &[&Kind]) -> Self {
         let metrics = Self {
             depth: Family::default(),
             queued: Family::new_with_constructor(latency_histogram),
@@ -48,6 +50,9 @@ impl Metrics {
         };
         // A series that starts at zero lets `increase()` see its first event.
         Cause::ALL.into_iter().for_each(|cause| metrics.count_refusals(cause, 0));
+        for kind in kinds {
+            metrics.unreadable.get_or_create_owned(&[("kind", kind.plural.into())]);
+        }
         metrics
     }
 
@@ -59,6 +64,12 @@ impl Metrics {
     /// How often an object of this kind, by its plural, has been left out since the start.
     pub fn unreadable(&self, kind: &str) -> u64 {
         self.unreadable.get(&[("kind", kind.into())]).map_or(0, |count| count.get())
+    }
+
+    /// Logs and counts an object that is left out. `kind` is its plural.
+    pub(crate) fn report_unreadable(&self, log: &Logger, kind: &str, name: &str, why: &str) {
+        self.unreadable.get_or_create(&[("kind", kind.into())]).inc();
+        warn!(log, "an object cannot be read and is left out"; "kind" => kind, "name" => name, "error" => why);
     }
 
     pub(crate) fn hold_gauges(&self) -> [(HoldState, Gauge); 4] {

@@ -1,9 +1,7 @@
-//! The API server: objects with versions, and a watch for each kind that delivers in order but late.
+//! The API server's watched objects, with their versions.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
-use crate::timing::{Millis, NEVER};
 use crate::world::World;
 
 /// One counter serves all kinds, as in etcd.
@@ -33,73 +31,36 @@ pub struct Object {
     pub json: Option<Rc<str>>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Connection {
-    #[default]
-    Unlisted,
-    Live,
-    Broken {
-        since: Millis,
-    },
-}
-
-#[derive(Debug, Default)]
-pub struct Stream {
-    pub objects: Vec<Object>,
-    pub connection: Connection,
-    /// Events on their way, each with its time of arrival.
-    pub queue: VecDeque<(Millis, Object)>,
-    pub longest_delay: Millis,
-    /// The objects that the watcher has passed on, for its next relist.
-    pub known: Vec<Object>,
-    /// The ledger has been told of every write up to this one.
-    pub seen: Version,
-}
-
-impl Stream {
-    pub fn get(&self, name: &str) -> Option<&Object> {
-        self.objects.iter().find(|object| &*object.name == name)
+impl Object {
+    /// For the trace.
+    pub fn describe(&self) -> String {
+        let text = self.json.as_deref().map_or_else(|| format!("{} gone", self.name), str::to_owned);
+        let text = text.replace('"', "").replace("00000000-0000-0000-0000-0000000000", "");
+        format!("v{} {text}", self.version)
     }
-
-    pub fn next_arrival(&self) -> Millis {
-        self.queue.front().map_or(NEVER, |(due, _)| *due)
-    }
-}
-
-/// Replaces or removes the object of this name.
-pub fn store(objects: &mut Vec<Object>, object: &Object) {
-    objects.retain(|other| other.name != object.name);
-    objects.extend(object.json.is_some().then(|| object.clone()));
 }
 
 impl World {
-    pub fn stream(&self, watch: Watch) -> &Stream {
-        &self.streams[watch as usize]
+    pub fn object(&self, watch: Watch, name: &str) -> Option<&Object> {
+        self.objects[watch as usize].iter().find(|object| &*object.name == name)
     }
 
     /// Writes or deletes an object, and returns its version. A write that changes nothing makes no event.
     pub fn write(&mut self, watch: Watch, name: &str, json: Option<String>) -> Version {
-        let old = self.stream(watch).get(name);
+        let old = self.object(watch, name);
         if old.and_then(|old| old.json.as_deref()) == json.as_deref() {
             return old.map_or(self.version, |old| old.version);
         }
         let name = old.map_or_else(|| name.into(), |old| old.name.clone());
         self.version += 1;
-        self.last_activity = self.now;
+        self.note_activity(0);
         let object = Object { name, version: self.version, json: json.map(Rc::from) };
-        let stream = &mut self.streams[watch as usize];
-        store(&mut stream.objects, &object);
-        let due = self.now + self.rng.u64(..=stream.longest_delay);
-        let due = match stream.connection {
-            Connection::Unlisted => return self.version,
-            Connection::Broken { .. } => NEVER,
-            // Assumed: a pin that was in flight at a crash is seen within the pause.
-            Connection::Live if watch == Watch::Claims && self.now < self.service.pins_due => {
-                due.min(self.service.pins_due - 1)
-            }
-            Connection::Live => due,
-        };
-        stream.queue.push_back((due, object));
+        let objects = &mut self.objects[watch as usize];
+        objects.retain(|other| other.name != object.name);
+        objects.extend(object.json.is_some().then(|| object.clone()));
+        for replica in 0..self.replicas.len() {
+            self.send_event(replica, watch, object.clone());
+        }
         self.version
     }
 }

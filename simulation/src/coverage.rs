@@ -17,13 +17,19 @@ cases! {
     Events, SafetyChecks, ExactFits, QuietChecks,
     Grants, Refusals, Waits, Closed, Lookups, Confirmations, Wakes, AbandonedOffers,
     Reservations, Narrowings, Restorations,
-    Restarts, Relists, Resumes, TimeJumps,
+    Crashes, Resignations, Freezes, CutOffs, Takeovers, Forwards, Relists, SilentWatches, LongCalms,
     Volumes, FailedVolumes, Resizes, DeletedClaims, RemadeClaims, ForeignVolumes, GrownPools, DeletedNodes,
     ExcusedUnseen, ExcusedLookalike, ExcusedAtStart,
 }
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Clone)]
 pub(crate) struct Counts([u64; CASES.len()]);
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self([0; CASES.len()])
+    }
+}
 
 impl Counts {
     pub fn hit(&mut self, case: Case) {

@@ -4,6 +4,7 @@ use headroom_ledger::Bytes;
 
 use crate::api::{UNWRITTEN, Version};
 use crate::objects;
+use crate::replica::MAX_REPLICAS;
 use crate::timing::{HOLD, Millis, NEVER};
 use crate::world::{Step, World};
 
@@ -36,10 +37,11 @@ pub struct Piece {
     pub reported: Version,
     /// Until then its events or its report may be on their way.
     pub in_flight_until: Millis,
-    pub knowledge: Knowledge,
+    /// By replica.
+    pub knowledge: [Knowledge; MAX_REPLICAS],
 }
 
-/// What the running service has learnt of a piece. A restart forgets it.
+/// What one process has learnt of a piece. A restart forgets it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Knowledge {
     /// Its bound claim and its PersistentVolume have been seen together.
@@ -50,6 +52,10 @@ pub struct Knowledge {
     pub unmatched_since: Option<Millis>,
     /// At the start it looked long finished, though the report did not include it yet.
     pub presumed_reported: bool,
+    /// A direct read has told of its claim's end ahead of the watch.
+    pub disclaimed: bool,
+    /// It is in flight for this process until then at least, because that heard of it late.
+    pub in_flight_until: Millis,
 }
 
 impl Piece {
@@ -64,7 +70,7 @@ impl Piece {
             finished: (UNWRITTEN, 0),
             reported: UNWRITTEN,
             in_flight_until: NEVER,
-            knowledge: Knowledge::default(),
+            knowledge: Default::default(),
         }
     }
 }

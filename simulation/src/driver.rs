@@ -35,6 +35,18 @@ pub struct Installation {
     pub fixed: Vec<Change>,
 }
 
+impl Installation {
+    /// The watches that the driver has, in the order of the core's kinds.
+    pub fn watches(&self) -> impl Iterator<Item = Watch> {
+        Watch::ALL.into_iter().filter(|&watch| self.kinds[watch as usize].is_some())
+    }
+
+    /// Among the core's kinds.
+    pub fn position(&self, watch: Watch) -> usize {
+        self.kinds[..watch as usize].iter().flatten().count()
+    }
+}
+
 impl Driver {
     pub const ALL: [Self; 6] =
         [Self::Thick, Self::Thin, Self::Replicated, Self::TopoLvm, Self::OpenEbs, Self::Capacity];

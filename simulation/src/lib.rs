@@ -1,14 +1,17 @@
-//! A deterministic simulation: the real translation and the real ledger, against a model of true disks.
+//! A deterministic simulation: the real translation and the real `Core`, against a model of true disks.
 //!
 //! One seed makes one small cluster with one driver, and one history for it:
 //!
 //! ```text
-//! users, scheduler, provisioner, caller -> api -> late watches -> service (the ledger)
-//!                  |                                                 |
-//!                disks ---------------------> oracle <---------------+
+//! users, provisioner -> api -> feeds ----> replica (one or two cores) <-> errands (Lease, store, reads)
+//! scheduler, caller --------> calls ------/    |
+//!        |                                     |
+//!      disks -------------> oracle <-----------+
 //! ```
 //!
 //! `oracle` states what is checked and what is excused. `timing` holds the bounds that Headroom assumes.
+
+#![warn(missing_docs)]
 
 /// Adds a line to the trace. The arguments are evaluated only when a failed seed is replayed.
 macro_rules! note {
@@ -22,14 +25,17 @@ macro_rules! note {
 
 mod api;
 mod caller;
+mod calls;
 mod coverage;
 mod disks;
 mod driver;
+mod errands;
+mod feeds;
 mod objects;
 mod oracle;
 mod provisioner;
+mod replica;
 mod scheduler;
-mod service;
 mod timing;
 mod users;
 mod world;

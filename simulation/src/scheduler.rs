@@ -1,14 +1,15 @@
 //! kube-scheduler: it filters one pod at a time, and pins the claims of each while it filters the next.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use headroom_ledger::{Access, Lookup, NodeNames, Outcome, PodClaim, Time, Verdicts};
+use headroom_actors::core::{Answer, Denial, Intent, Message, PodRequest, Request, Undo};
+use headroom_ledger::{Cause, PodClaim, Verdicts};
 
-use crate::api::Watch;
+use crate::calls::{Asker, Ending};
 use crate::coverage::Case;
 use crate::objects::NAMESPACE;
-use crate::service::Task;
-use crate::timing::{ACTING, Millis, RETRY, SECOND, WAITING};
+use crate::timing::{ACTING, Millis, RETRY, SECOND};
 use crate::world::{Checked, Step, World};
 
 /// After this many grants that came to nothing, a pod's owner gives up.
@@ -33,24 +34,15 @@ pub struct Pod {
     attempts: u32,
 }
 
-#[derive(Debug)]
-struct Request {
-    pod: usize,
-    asked: headroom_ledger::Pod,
-    deadline: Millis,
-    is_reading: bool,
-    /// The ledger's revision when it said to wait.
-    waits_since: Option<u64>,
-}
-
 #[derive(Debug, Default)]
 pub struct Scheduler {
     pub pods: Vec<Pod>,
     queue: VecDeque<usize>,
-    request: Option<Request>,
-    /// Pods that met a closed service, and are tried again once it is open.
+    /// The pod that is being filtered, and the nodes that it was offered.
+    asking: Option<(usize, Vec<usize>)>,
+    /// Pods for which Headroom could not be reached. They are tried again once it grants.
     backing_off: Vec<usize>,
-    next_wake_check: Millis,
+    last_woken: Millis,
 }
 
 impl World {
@@ -67,53 +59,61 @@ impl World {
         }
     }
 
-    pub fn wake_all(&mut self) {
+    pub fn wake_scheduler(&mut self, replica: usize) {
+        note!(self, "r{replica} wakes the scheduler");
+        self.scheduler.last_woken = self.now;
         for pod in 0..self.scheduler.pods.len() {
             match self.scheduler.pods[pod].phase {
-                Phase::Refused { .. } => self.enqueue(pod),
+                Phase::Refused { .. } => {
+                    self.counts.hit(Case::Wakes);
+                    self.enqueue(pod);
+                }
                 Phase::Overdue => self.scheduler.pods[pod].phase = Phase::Queued,
                 _ => {}
             }
         }
     }
 
-    pub fn retry_overdue_pods(&mut self) {
-        self.wake_if_told();
-        let is_idle = self.may_grant() && self.scheduler.request.is_none();
+    /// kube-scheduler's own timer. A pod that passes only thanks to it fails the seed.
+    pub fn retry_overdue_pods(&mut self) -> Checked {
         for pod in 0..self.scheduler.pods.len() {
             let Phase::Refused { at } = self.scheduler.pods[pod].phase else { continue };
-            if at + RETRY <= self.now {
-                self.enqueue(pod);
-                // After a jump in time, the ledger may rightly have forgotten the pod.
-                if is_idle && self.scheduler.queue.len() == 1 && self.now < at + RETRY + 50 * SECOND {
-                    self.scheduler.pods[pod].phase = Phase::Overdue;
-                }
+            if at + RETRY > self.now {
+                continue;
+            }
+            let could_wake = self.give_chance_to_wake()?;
+            self.enqueue(pod);
+            let is_next = self.scheduler.asking.is_none() && self.scheduler.queue == [pod];
+            if could_wake && is_next && self.scheduler.pods[pod].phase == Phase::Queued {
+                self.scheduler.pods[pod].phase = Phase::Overdue;
             }
         }
+        Ok(())
     }
 
-    fn wake_if_told(&mut self) {
-        self.scheduler.next_wake_check = self.now + SECOND;
-        if self.may_grant() && self.service.ledger.should_wake(Time(self.now)) {
-            note!(self, "ledger: wakes the scheduler");
-            self.counts.hit(Case::Wakes);
-            self.wake_all();
+    /// Returns true if every replica was able to wake the scheduler just now, and none has.
+    fn give_chance_to_wake(&mut self) -> Result<bool, String> {
+        let now = self.now;
+        let are_well =
+            self.replicas.iter().all(|replica| replica.is_running(now) && replica.cut_off_until <= now);
+        if !are_well || self.granter().is_none() {
+            return Ok(false);
         }
+        (0..self.replicas.len()).for_each(|replica| self.tell(replica, Message::Tick));
+        self.empty_mailboxes()?;
+        Ok(self.scheduler.last_woken + SECOND <= now)
     }
 
-    pub fn drop_request(&mut self) {
-        self.scheduler.backing_off.extend(self.scheduler.request.take().map(|request| request.pod));
-    }
-
-    pub fn resume_request(&mut self) {
-        self.scheduler.request.iter_mut().for_each(|request| request.is_reading = false);
-    }
-
-    /// The pod as Headroom is asked about it.
-    pub fn pod_for(&self, name: &str, claims: &[usize]) -> headroom_ledger::Pod {
+    /// A filter of a pod with these claims.
+    pub fn filter_request(&self, name: &str, claims: &[usize], nodes: &[usize], intent: Intent) -> Request {
         let claim = |&claim: &usize| PodClaim { name: self.claims[claim].id.clone(), hint: false };
-        let claims = claims.iter().map(claim).collect();
-        headroom_ledger::Pod { name: format!("{NAMESPACE}/{name}").into(), claims, looked_up: Vec::new() }
+        let (name, claims) = (format!("{NAMESPACE}/{name}").into(), claims.iter().map(claim).collect());
+        let nodes = Arc::new(nodes.iter().map(|&node| ["n0", "n1", "n2"][node]).collect());
+        Request::Filter(PodRequest {
+            pod: headroom_ledger::Pod { name, claims, looked_up: Vec::new() },
+            nodes,
+            intent,
+        })
     }
 
     /// kube-scheduler itself keeps a pod to the node of a claim that has one.
@@ -125,102 +125,81 @@ impl World {
 
     /// Filters pods until one has to wait or none is left.
     pub fn schedule(&mut self) -> Checked {
-        if self.scheduler.next_wake_check <= self.now {
-            self.wake_if_told();
-        }
-        if self.may_grant() {
+        if !self.scheduler.backing_off.is_empty() && self.granter().is_some() {
             self.scheduler.queue.extend(self.scheduler.backing_off.drain(..));
         }
-        while let Some(request) = self.scheduler.request.take().or_else(|| self.next_request()) {
-            let is_unchanged = request.waits_since == Some(self.service.ledger.revision());
-            let is_blocked = request.is_reading || (is_unchanged && self.now < request.deadline);
-            self.scheduler.request = if is_blocked { Some(request) } else { self.ask(request)? };
-            if self.scheduler.request.is_some() {
-                break;
+        while self.scheduler.asking.is_none()
+            && let Some(pod) = self.scheduler.queue.pop_front()
+        {
+            let nodes = self.candidates(pod);
+            if self.scheduler.pods[pod].phase == Phase::Gone || nodes.is_empty() {
+                self.scheduler.pods[pod].phase = Phase::Gone;
+                continue;
             }
+            let request = self.filter_request(
+                &format!("pod{pod}"),
+                &self.scheduler.pods[pod].claims,
+                &nodes,
+                Intent::Hold,
+            );
+            note!(self, "scheduler: filters pod{pod} on {nodes:?}");
+            self.scheduler.asking = Some((pod, nodes));
+            self.ask(Asker::Scheduler, request)?;
         }
         Ok(())
     }
 
-    fn next_request(&mut self) -> Option<Request> {
-        let pod = self.scheduler.queue.pop_front()?;
-        let asked = self.pod_for(&format!("pod{pod}"), &self.scheduler.pods[pod].claims);
-        Some(Request { pod, asked, deadline: self.now + WAITING, is_reading: false, waits_since: None })
-    }
-
-    /// Returns the request if it is to be asked again.
-    fn ask(&mut self, mut request: Request) -> Result<Option<Request>, String> {
-        let (pod, nodes) = (request.pod, self.candidates(request.pod));
-        if self.scheduler.pods[pod].phase == Phase::Gone || nodes.is_empty() {
-            self.scheduler.pods[pod].phase = Phase::Gone;
-            return Ok(None);
-        }
-        let access =
-            Access { may_grant: self.may_grant(), may_wait: self.now < request.deadline, may_hold: true };
-        let outcome = self.service.ledger.filter(&request.asked, &node_names(&nodes), access, Time(self.now));
-        note!(self, "ledger: filters pod{pod} on {nodes:?}: {}", summary(&outcome));
-        match outcome {
-            Outcome::Decided(verdicts) if verdicts.passed() > 0 => {
-                self.granted(&request, &nodes, &verdicts)?
-            }
-            Outcome::Decided(_) | Outcome::Failed(_) if access.may_grant => {
-                self.counts.hit(Case::Refusals);
-                self.scheduler.pods[pod].phase = Phase::Refused { at: self.now };
-            }
-            Outcome::Decided(_) | Outcome::Failed(_) | Outcome::Closed => {
-                self.counts.hit(Case::Closed);
+    pub fn filtered(&mut self, ending: Ending) -> Checked {
+        let (pod, nodes) = self.scheduler.asking.take().expect("the scheduler has asked");
+        let phase = self.scheduler.pods[pod].phase;
+        let Ending::Answered { replica, answer, undo, was_immediate } = ending else {
+            if phase != Phase::Gone {
+                self.scheduler.pods[pod].phase = Phase::Queued;
                 self.scheduler.backing_off.push(pod);
             }
-            Outcome::Unmanaged => return Err(format!("pod{pod} passed as if it had no managed claim")),
-            Outcome::Wait => {
-                if request.waits_since.replace(self.service.ledger.revision()).is_none() {
-                    self.counts.hit(Case::Waits);
-                    self.plan(request.deadline - self.now, Task::Look);
+            return Ok(());
+        };
+        note!(self, "r{replica} answers for pod{pod}: {}", summary(&answer));
+        match answer {
+            _ if phase == Phase::Gone => return Ok(()),
+            Ok(Answer::Verdicts(verdicts)) if verdicts.passed() > 0 => {
+                if phase == Phase::Overdue && was_immediate {
+                    return Err(format!("pod{pod} fits, but the scheduler was not woken"));
                 }
-                return Ok(Some(request));
+                return self.granted(pod, replica, &nodes, &verdicts, undo);
             }
-            Outcome::Lookup(lookups) => {
-                self.look_up(&lookups);
-                request.asked.looked_up.extend(lookups);
-                return Ok(Some(Request { is_reading: true, waits_since: None, ..request }));
+            Ok(Answer::Verdicts(verdicts)) => {
+                let met_offers =
+                    verdicts.reasons().iter().any(|(reason, _)| reason.cause == Cause::SpaceOffered);
+                self.counts.hit(if met_offers && !was_immediate { Case::Waits } else { Case::Refusals });
             }
+            Err(Denial::Claims(_)) => self.counts.hit(Case::Refusals),
+            Err(_) => self.counts.hit(Case::Closed),
+            Ok(other) => return Err(format!("pod{pod} has managed claims, and got {other:?}")),
         }
-        Ok(None)
+        self.scheduler.pods[pod].phase = Phase::Refused { at: self.now };
+        Ok(())
     }
 
-    fn look_up(&mut self, lookups: &[Lookup]) {
-        self.counts.hit(Case::Lookups);
-        if lookups.iter().any(|lookup| matches!(lookup, Lookup::Class(_))) {
-            let fixed = self.driver.installation().fixed.iter().cloned();
-            fixed.for_each(|change| self.service.ledger.assume(change, Time(self.now)));
-        }
-        let reads = lookups.iter().filter_map(|lookup| match lookup {
-            Lookup::Claim(name) => self.read(Watch::Claims, name),
-            Lookup::Binding(name) => self.read(Watch::Bindings, name),
-            Lookup::Class(_) => None,
-        });
-        let (reads, delay) = (reads.collect(), self.rng.u64(..100));
-        self.plan(delay, Task::Resume(reads));
-    }
-
-    fn granted(&mut self, request: &Request, nodes: &[usize], verdicts: &Verdicts) -> Checked {
-        let pod = request.pod;
-        if self.scheduler.pods[pod].phase == Phase::Overdue && request.asked.looked_up.is_empty() {
-            return Err(format!("pod{pod} fits, but the scheduler was not woken"));
-        }
+    fn granted(
+        &mut self,
+        pod: usize,
+        replica: usize,
+        nodes: &[usize],
+        verdicts: &Verdicts,
+        undo: Option<Undo>,
+    ) -> Checked {
         self.counts.hit(Case::Grants);
-        let passed: Vec<usize> = nodes
-            .iter()
-            .zip(verdicts.iter())
-            .filter(|(_, why)| why.is_none())
-            .map(|(&node, _)| node)
-            .collect();
-        passed.iter().try_for_each(|&node| self.check_grant(pod, node))?;
+        let passed =
+            nodes.iter().zip(verdicts.iter()).filter(|(_, why)| why.is_none()).map(|(&node, _)| node);
+        // A node may have been deleted while the request waited.
+        let passed: Vec<usize> = passed.filter(|&node| self.nodes[node].alive).collect();
+        passed.iter().try_for_each(|&node| self.check_grant(replica, pod, node))?;
         self.scheduler.pods[pod].phase = Phase::Placed;
         self.scheduler.pods[pod].attempts += 1;
-        self.last_activity = self.now;
-        if self.one_in(12) {
-            self.abandon_offer(request);
+        self.note_activity(0);
+        if passed.is_empty() || self.one_in(12) {
+            self.abandon_offer(pod, replica, undo);
             return Ok(());
         }
         let node = passed[self.rng.usize(..passed.len())];
@@ -238,24 +217,20 @@ impl World {
     }
 
     /// Another plug-in turns the pod down, or the scheduler hangs up before the answer.
-    fn abandon_offer(&mut self, request: &Request) {
+    fn abandon_offer(&mut self, pod: usize, replica: usize, undo: Option<Undo>) {
         let hung_up = self.rng.bool();
-        note!(self, "scheduler: does nothing with the offer to pod{}; hung up: {hung_up}", request.pod);
+        note!(self, "scheduler: does nothing with the offer to pod{pod}; hung up: {hung_up}");
         self.counts.hit(Case::AbandonedOffers);
-        if hung_up {
-            self.service.ledger.withdraw(&request.asked);
+        if let Some(undo) = undo.filter(|_| hung_up) {
+            self.tell(replica, Message::Remove(undo));
         }
         let delay = self.rng.u64(SECOND..90 * SECOND);
-        self.after(delay, Step::Enqueue(request.pod));
+        self.after(delay, Step::Enqueue(pod));
     }
 }
 
-pub fn node_names(nodes: &[usize]) -> NodeNames {
-    nodes.iter().map(|&node| ["n0", "n1", "n2"][node]).collect()
-}
-
-fn summary(outcome: &Outcome<Verdicts>) -> String {
-    let Outcome::Decided(verdicts) = outcome else { return format!("{outcome:?}") };
+fn summary(answer: &Result<Answer, Denial>) -> String {
+    let Ok(Answer::Verdicts(verdicts)) = answer else { return format!("{answer:?}") };
     let verdict = |node| verdicts.reason(node).map_or("passes".into(), |reason| reason.cause.code());
     (0..verdicts.iter().len()).map(verdict).collect::<Vec<_>>().join(", ")
 }

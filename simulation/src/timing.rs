@@ -16,17 +16,31 @@ pub const PROVISIONING: Millis = 10 * SECOND;
 /// How long the API's caller asks for its offer to last.
 pub const CALLER_OFFER: Millis = 2 * SECOND;
 
-/// The service grants nothing for this long after a start.
+/// The longest that a list takes, and that a call for the Lease or the store takes each way.
+pub const LISTING: Millis = 5 * SECOND;
+pub const CALLING: Millis = 200;
+
+/// The service grants nothing for this long after its first listing.
 pub const PAUSE: Millis = 3 * SECOND;
-/// The service grants nothing once a watch has been broken for this long.
-pub const STALE: Millis = 45 * SECOND;
-/// The longest that a filter waits for offers to settle.
+/// The default of the config key `max-staleness`.
+pub const MAX_STALENESS: Millis = 45 * SECOND;
+/// How far behind a watch may be when it breaks, so that granting stops before an offer runs out unseen.
+pub const BEHIND_AT_BREAK: Millis = DELIVERY - MAX_STALENESS;
+pub const WATCH_LASTS: Millis = headroom_actors::core::WATCH_LASTS.as_millis() as Millis;
+pub const WATCH_GRACE: Millis = headroom_actors::core::WATCH_GRACE.as_millis() as Millis;
+/// How long an HTTP handler waits, how long its request may be parked, and how often it looks for a leader.
+pub const DEADLINE: Millis = headroom_actors::DEADLINE.as_millis() as Millis;
 pub const WAITING: Millis = 3500;
+pub const LOOK_FOR_LEADER: Millis = 250;
+/// Between ticks while a request waits, and once nothing has happened for `CALM_AFTER`.
+pub const TICK: Millis = 100;
+pub const CALM_TICK: Millis = 7 * SECOND;
+pub const CALM_AFTER: Millis = 20 * SECOND;
 /// For this long, a volume that turns up may explain a report that came before it.
 pub const OVERTAKING: Millis = 2 * SECOND;
-pub const SWEEP: Millis = 30 * SECOND;
 
 /// kube-scheduler tries a refused pod again after this long, woken or not.
 pub const RETRY: Millis = 300 * SECOND;
+pub const LOOK_FOR_OVERDUE: Millis = 30 * SECOND;
 /// With nothing happening for this long, every hold has ended and every report has had its time.
 pub const QUIET: Millis = 270 * SECOND;

@@ -12,7 +12,7 @@ use crate::objects::{self, NAMESPACE};
 use crate::provisioner::Next;
 use crate::scheduler::Phase;
 use crate::timing::SECOND;
-use crate::world::{Step, World};
+use crate::world::{Checked, Step, World};
 
 #[derive(Debug)]
 pub struct Claim {
@@ -37,24 +37,26 @@ pub struct Claim {
 }
 
 impl World {
-    pub fn act(&mut self, left: u32) {
-        self.last_activity = self.now;
+    pub fn act(&mut self) -> Checked {
+        self.note_activity(0);
         let pool = self.rng.usize(..self.pools.len());
-        match if self.claims.is_empty() { 0 } else { self.rng.u32(..32) } {
+        match if self.claims.is_empty() { 0 } else { self.rng.u32(..36) } {
             0..=9 => (0..[1, 1, 2, 3][self.rng.usize(..4)]).for_each(|_| self.create_workload()),
             10..=14 => self.delete_workload(),
             15..=17 => self.resize_any(),
             18..=20 => self.add_foreign_volume(pool),
             21 => self.remove_foreign_volume(pool),
             22 => self.grow_pool(pool),
-            23..=26 => self.break_watches(),
-            27..=29 => self.crash(),
-            30 => self.withdraw_pin(),
+            23..=26 => self.break_watches()?,
+            27..=29 => self.pick_victim().into_iter().for_each(|replica| self.crash(replica)),
+            30..=32 => self.pick_victim().into_iter().for_each(|replica| self.terminate(replica)),
+            33 => self.freeze_any()?,
+            34 => self.withdraw_pin(),
             _ => self.delete_node(self.pools[pool].node),
         }
         let longest = match self.rng.u32(..32) {
             0 => {
-                self.counts.hit(Case::TimeJumps);
+                self.counts.hit(Case::LongCalms);
                 3600 * SECOND
             }
             1..=3 => 200 * SECOND,
@@ -62,10 +64,12 @@ impl World {
             13..=24 => 5 * SECOND,
             _ => 300,
         };
-        if let Some(left) = left.checked_sub(1) {
+        self.actions_left -= 1;
+        if self.actions_left > 0 {
             let delay = self.rng.u64(..longest);
-            self.after(delay, Step::Act(left));
+            self.after(delay, Step::Act);
         }
+        Ok(())
     }
 
     pub fn write_claim(&mut self, claim: usize) -> Version {
@@ -130,10 +134,11 @@ impl World {
 
     /// Assumed: a claim is not made again under its name before the old one's deletion mark has been seen.
     fn reusable_name(&self) -> Option<String> {
-        let stream = self.stream(Watch::Claims);
-        let is_past = |claim: &Claim| claim.marked.is_some_and(|marked| marked <= stream.seen);
+        let seen = self.replicas.iter().map(|replica| replica.feeds[Watch::Claims as usize].seen).min();
+        let is_past = |claim: &Claim| claim.marked.is_some() && claim.marked <= seen;
         let is_free = |name: &&String| {
-            stream.get(name).is_none() && self.claims.iter().all(|it| it.name != **name || is_past(it))
+            self.object(Watch::Claims, name).is_none()
+                && self.claims.iter().all(|it| it.name != **name || is_past(it))
         };
         self.claims.iter().map(|claim| &claim.name).find(is_free).cloned()
     }
@@ -186,11 +191,11 @@ impl World {
     }
 
     /// A direct read tells of a claim's end ahead of the watch.
-    pub fn note_read(&mut self, object: &Object) {
+    pub fn note_read(&mut self, replica: usize, object: &Object) {
         for piece in self.pools.iter_mut().flat_map(|pool| &mut pool.pieces) {
             let is_its = piece.claim.is_some_and(|claim| *self.claims[claim].name == *object.name);
             if is_its && piece.claimed.end <= object.version {
-                piece.claimed = 0..0;
+                piece.knowledge[replica].disclaimed = true;
             }
         }
     }
@@ -233,15 +238,36 @@ impl World {
         self.scan_soon(pool);
     }
 
-    /// One watch breaks, or the API server goes out of reach and all do.
-    fn break_watches(&mut self) {
-        let (longest, chosen) =
-            ([5, 44, 200][self.rng.usize(..3)] * SECOND, self.rng.usize(..=Watch::ALL.len()));
-        for watch in Watch::ALL.into_iter().filter(|&it| chosen == it as usize || chosen == Watch::ALL.len())
-        {
-            let duration = self.rng.u64(longest / 2..longest);
-            self.break_watch(watch, duration);
+    /// One watch of a replica breaks, or all do, or the API server goes out of reach of it or of both.
+    fn break_watches(&mut self) -> Checked {
+        let Some(victim) = self.pick_victim() else { return Ok(()) };
+        let (longest, is_silent) = ([5, 44, 200][self.rng.usize(..3)] * SECOND, self.rng.bool());
+        let mut watches: Vec<Watch> = self.driver.installation().watches().collect();
+        let (is_cut_off, hits_both) = (self.one_in(4), self.one_in(3));
+        if !is_cut_off && !self.one_in(6) {
+            watches = vec![watches[self.rng.usize(..watches.len())]];
         }
+        for replica in 0..self.replicas.len() {
+            if (replica != victim && !hits_both) || !self.may_disturb(replica) {
+                continue;
+            }
+            for &watch in &watches {
+                let duration = self.rng.u64(longest / 2..longest);
+                self.break_watch(replica, watch, duration, is_silent)?;
+            }
+            if is_cut_off {
+                note!(self, "r{replica} is cut off from the API server for {} ms", longest / 2);
+                self.counts.hit(Case::CutOffs);
+                self.replicas[replica].cut_off_until = self.now + longest / 2;
+            }
+        }
+        Ok(())
+    }
+
+    fn freeze_any(&mut self) -> Checked {
+        let longest = [20, 100, 3600][self.rng.usize(..3)] * SECOND;
+        let duration = self.rng.u64(5 * SECOND..longest);
+        self.pick_victim().map_or(Ok(()), |replica| self.freeze(replica, duration))
     }
 
     fn delete_node(&mut self, node: usize) {

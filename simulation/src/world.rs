@@ -1,41 +1,50 @@
 //! One seed's cluster, and the loop that runs its history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
+use headroom_actors::core::Message;
 
-use crate::api::{Object, Stream, Version, Watch};
+use crate::api::{Object, Version, Watch};
 use crate::caller::Caller;
+use crate::calls::{Asker, Call};
 use crate::coverage::Counts;
 use crate::disks::{GIB, Pool};
 use crate::driver::{Driver, MAX_NODES};
+use crate::errands::OwnObjects;
 use crate::objects;
 use crate::provisioner::Volume;
+use crate::replica::{MAX_REPLICAS, Plan, Replica, Task};
 use crate::scheduler::Scheduler;
-use crate::service::Service;
-use crate::timing::{Millis, NEVER, PAUSE, PROVISIONING, QUIET, SECOND, SWEEP};
+use crate::timing::{CALLING, LISTING, LOOK_FOR_OVERDUE, Millis, NEVER, PAUSE, PROVISIONING, QUIET, SECOND};
 use crate::users::Claim;
 
 /// Far more than any history needs: past it, something is feeding on itself.
-const MAX_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 200_000;
 
 /// What an oracle found, if anything.
 pub type Checked = Result<(), String>;
 
 #[derive(Debug)]
 pub enum Step {
-    /// A user's action, and how many are to follow.
-    Act(u32),
+    /// A user's action, or an accident.
+    Act,
     Scan(usize),
     Provision(usize),
     Call(usize),
     Enqueue(usize),
     RemoveClaim(usize),
-    Service(crate::service::Step),
+    RetryOverduePods,
+    LookAtCall(Asker),
+    Replica(Plan),
 }
 
-/// An object as a direct read found it.
-pub type Read = (Watch, Object);
+/// What comes next.
+enum Next {
+    Feed(usize, Watch),
+    Tick(usize),
+    Planned,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Node {
@@ -47,24 +56,38 @@ pub struct World {
     pub driver: Driver,
     pub rng: Rng,
     pub now: Millis,
+    /// When something last happened, or when the latest accident will be over.
     pub last_activity: Millis,
+    pub actions_left: u32,
     pub version: Version,
-    pub streams: [Stream; Watch::ALL.len()],
+    /// By watch.
+    pub objects: [Vec<Object>; Watch::ALL.len()],
+    pub own: OwnObjects,
     pub nodes: Vec<Node>,
     pub pools: Vec<Pool>,
     pub claims: Vec<Claim>,
     pub volumes: Vec<Volume>,
     pub callers: Vec<Caller>,
     pub scheduler: Scheduler,
-    pub service: Service,
-    /// This seed's longest delays, of a report and of a provisioner's step.
+    pub replicas: Vec<Replica>,
+    /// Messages that their replica's core is about to handle.
+    pub mail: VecDeque<(usize, Message)>,
+    pub calls: Vec<Call>,
+    pub requests_made: u64,
+    pub last_granter: Option<usize>,
+    /// When a process last ended.
+    pub last_exit: Millis,
+    /// Something has changed since safety was last checked.
+    pub is_unchecked: bool,
+    /// This seed's longest delays: of a list, of a call, of a report and of a provisioner's step.
+    pub list_delay: Millis,
+    pub call_delay: Millis,
     pub scan_delay: Millis,
     pub step_delay: Millis,
     pub counts: Counts,
     pub trace: Option<Vec<String>>,
     agenda: BTreeMap<(Millis, u64), Step>,
     scheduled: u64,
-    next_sweep: Millis,
 }
 
 /// Each seed has its own mix of prompt and slow parts, since faults hide in the differences.
@@ -75,10 +98,10 @@ fn pace(rng: &mut Rng, longest: Millis) -> Millis {
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let (driver, mut rng) = (Driver::of(seed), Rng::with_seed(seed));
-        let streams = Watch::ALL.map(|watch| Stream {
-            longest_delay: pace(&mut rng, driver.longest_delivery(watch)),
-            ..Stream::default()
-        });
+        let replicas = [1, MAX_REPLICAS, MAX_REPLICAS][rng.usize(..3)];
+        let replica =
+            |_| Replica::new(Watch::ALL.map(|watch| pace(&mut rng, driver.longest_delivery(watch))));
+        let replicas = (0..replicas).map(replica).collect();
         let nodes = [1, 2, 2, MAX_NODES][rng.usize(..4)];
         let places = (0..nodes).flat_map(|node| (0..driver.pools_per_node()).map(move |at| (node, at)));
         let pool = |(node, at)| Pool::new(node, at, driver.pool_names(node, at), rng.i64(3..=8) * GIB);
@@ -87,21 +110,30 @@ impl World {
             now: 0,
             last_activity: 0,
             version: 0,
-            streams,
+            actions_left: 0,
+            objects: Default::default(),
+            own: OwnObjects::default(),
             nodes: vec![Node { alive: true, scan_due: true }; nodes],
             pools: places.map(pool).collect(),
             claims: Vec::new(),
             volumes: Vec::new(),
             callers: Vec::new(),
             scheduler: Scheduler::default(),
-            service: Service::new(driver),
+            replicas,
+            mail: VecDeque::new(),
+            calls: Vec::new(),
+            requests_made: 0,
+            last_granter: None,
+            last_exit: 0,
+            is_unchecked: false,
+            list_delay: pace(&mut rng, LISTING),
+            call_delay: pace(&mut rng, CALLING),
             scan_delay: pace(&mut rng, driver.scan_delay()),
             step_delay: pace(&mut rng, PROVISIONING),
             counts: Counts::default(),
             trace: traced.then(Vec::new),
             agenda: BTreeMap::new(),
             scheduled: 0,
-            next_sweep: SWEEP,
             rng,
         }
     }
@@ -115,14 +147,20 @@ impl World {
         self.rng.u32(..chances) == 0
     }
 
+    /// Says that something has happened, which lasts for `duration`.
+    pub fn note_activity(&mut self, duration: Millis) {
+        self.last_activity = self.last_activity.max(self.now + duration);
+    }
+
     pub fn run(&mut self) -> Checked {
         self.set_up();
         for _ in 0..MAX_STEPS {
-            if !self.step()? {
+            if self.actions_left == 0 && self.last_activity + QUIET <= self.now && self.calls.is_empty() {
                 return self.check_quiet();
             }
+            self.step()?;
+            self.empty_mailboxes()?;
             self.schedule()?;
-            self.take_confirmations();
             self.check_safety()?;
         }
         Err("the cluster never becomes quiet".into())
@@ -140,47 +178,64 @@ impl World {
             }
             self.scan(node);
         }
-        self.start(0);
-        let actions = if self.one_in(8) { 12 } else { self.rng.u32(2..=7) };
-        self.after(PAUSE + SECOND, Step::Act(actions));
+        (0..self.replicas.len()).for_each(|replica| self.plan(replica, 0, Task::Start));
+        self.actions_left = if self.one_in(8) { 13 } else { self.rng.u32(3..=8) };
+        let first_action = self.rng.u64(..=3 * self.list_delay) + PAUSE + SECOND;
+        self.after(first_action, Step::Act);
+        self.after(LOOK_FOR_OVERDUE, Step::RetryOverduePods);
     }
 
-    /// Does whatever comes next, and returns false if nothing does.
-    fn step(&mut self) -> Result<bool, String> {
-        let planned = self.agenda.first_key_value().map_or(NEVER, |((due, _), _)| *due);
-        let arrivals = Watch::ALL.map(|watch| (self.stream(watch).next_arrival(), watch));
-        let (arrival, watch) = arrivals.into_iter().min_by_key(|(due, _)| *due).expect("there are watches");
-        // Once all is quiet the ledger hears nothing until the next action, so its clock jumps.
-        let sweep = if self.next_sweep <= self.last_activity + QUIET { self.next_sweep } else { NEVER };
-        let next = planned.min(arrival).min(sweep);
-        if next == NEVER {
-            return Ok(false);
+    fn next(&self) -> (Millis, Next) {
+        let mut next = (NEVER, Next::Planned);
+        let mut consider = |due: Millis, what: Next| {
+            if due < next.0 {
+                next = (due, what);
+            }
+        };
+        for (replica, state) in self.replicas.iter().enumerate() {
+            for watch in Watch::ALL {
+                consider(
+                    state.feeds[watch as usize].next_due().max(state.frozen_until),
+                    Next::Feed(replica, watch),
+                );
+            }
+            consider(state.next_tick.max(state.frozen_until), Next::Tick(replica));
         }
-        self.now = self.now.max(next);
-        if self.let_time_pass() {
-            self.check_safety()?;
+        consider(self.agenda.first_key_value().map_or(NEVER, |((due, _), _)| *due), Next::Planned);
+        next
+    }
+
+    /// Does whatever comes next.
+    fn step(&mut self) -> Checked {
+        let (due, next) = self.next();
+        self.now = self.now.max(due);
+        match next {
+            Next::Feed(replica, watch) => self.advance_feed(replica, watch)?,
+            Next::Tick(replica) => self.tick(replica),
+            Next::Planned => {
+                let (_, step) = self.agenda.pop_first().expect("the scheduler's timer is always planned");
+                self.take(step)?;
+            }
         }
-        if next == arrival {
-            self.deliver_next(watch)?;
-        } else if next == sweep {
-            self.next_sweep = self.now + SWEEP;
-            self.sweep();
-            self.retry_overdue_pods();
-        } else if let Some((_, step)) = self.agenda.pop_first() {
-            self.take(step)?;
-        }
-        Ok(true)
+        Ok(())
     }
 
     fn take(&mut self, step: Step) -> Checked {
+        // What the replicas do shows in their ledgers and their gates, which are followed anyway.
+        self.is_unchecked |= !matches!(step, Step::Replica(_) | Step::LookAtCall(_) | Step::RetryOverduePods);
         match step {
-            Step::Act(left) => self.act(left),
+            Step::Act => self.act()?,
             Step::Scan(node) => self.scan(node),
             Step::Provision(volume) => self.provision(volume),
             Step::Call(caller) => self.call(caller)?,
             Step::Enqueue(pod) => self.enqueue(pod),
             Step::RemoveClaim(claim) => self.remove_claim(claim),
-            Step::Service(step) => self.serve(step)?,
+            Step::RetryOverduePods => {
+                self.after(LOOK_FOR_OVERDUE, Step::RetryOverduePods);
+                self.retry_overdue_pods()?;
+            }
+            Step::LookAtCall(asker) => self.look_at_call(asker)?,
+            Step::Replica(plan) => self.carry_out(plan)?,
         }
         Ok(())
     }

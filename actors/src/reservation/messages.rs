@@ -1,117 +1,126 @@
-//! The messages that tell the actor something. Those that ask it for space are in `requests`.
+//! The actor's messages and their handlers. Each is one whole, synchronous step of the core.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use actix::{Context, Handler};
+use headroom_ledger::Time;
 
-use headroom_ledger::facts::{Change, Fact};
-use headroom_ledger::{Id, Pod, Reservation, Time};
+use super::actor::{Caller, ReservationActor};
+use crate::core::{Core, Event, Facts, Message, Request, Undo};
+use crate::meter::Ticket;
 
-use super::ReservationActor;
-use crate::mailbox::Handled;
-use crate::standing::{Role, WatchState};
+/// Their names in `headroom_mailbox_messages_total`.
+pub(super) const NAMES: [&str; 6] = ["FilterAndScore", "Narrow", "Remove", "Calibrate", "Update", "Inspect"];
 
-/// Facts about the cluster. Each pool that they touch is calibrated against its last report.
-pub(crate) enum Calibrate {
-    Watched(Vec<Change>),
-    /// A claim as a direct read that began at `read_at` found it.
-    Confirmed {
-        claim: Id,
-        found: Vec<Change>,
-        read_at: Time,
-    },
-    /// The stored reservations. If the store `is_complete`, any other ended while another replica led.
-    Restored {
-        reservations: Vec<Reservation>,
-        is_complete: bool,
-    },
+/// Checks and holds in one step: a `Request::Filter` or a `Request::Reserve`.
+pub(super) struct FilterAndScore {
+    pub request: Request,
+    pub caller: Caller,
+    pub ticket: Ticket,
 }
 
-impl Handled<ReservationActor> for Calibrate {
-    const KIND: &'static str = "Calibrate";
-    type Reply = ();
+impl actix::Message for FilterAndScore {
+    type Result = ();
+}
 
-    fn handle(self, actor: &mut ReservationActor) {
-        let (now, ledger) = (actor.clock.now(), &mut actor.ledger);
-        match self {
-            Self::Watched(changes) => changes.into_iter().for_each(|change| ledger.apply(change, now)),
-            Self::Confirmed { claim, found, read_at } => {
-                let exists = found.iter().any(|change| matches!(change.fact, Fact::Claim(Some(_))));
-                found.into_iter().for_each(|change| ledger.assume(change, now));
-                ledger.confirm(claim, exists, read_at, now);
-            }
-            Self::Restored { reservations, is_complete } => {
-                if is_complete {
-                    ledger.narrowed().iter().for_each(|earlier| ledger.remove(&earlier.id, now));
-                }
-                reservations.iter().for_each(|stored| ledger.restore(stored, now));
-            }
-        }
-        if actor.standing.attach_limits != actor.ledger.has_attach_limits() {
-            actor.publish_standing();
-        }
+impl Handler<FilterAndScore> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, FilterAndScore { request, caller, ticket }: FilterAndScore, _: &mut Context<Self>) {
+        ticket.measure("FilterAndScore", || self.take_request(request, caller));
+    }
+}
+
+/// Gives up what was held elsewhere than in the places named: a `Request::Prioritize` or a `Request::Narrow`.
+pub(super) struct Narrow {
+    pub request: Request,
+    pub caller: Caller,
+    pub ticket: Ticket,
+}
+
+impl actix::Message for Narrow {
+    type Result = ();
+}
+
+impl Handler<Narrow> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, Narrow { request, caller, ticket }: Narrow, _: &mut Context<Self>) {
+        ticket.measure("Narrow", || self.take_request(request, caller));
     }
 }
 
 /// Takes back a grant whose caller has gone.
-#[derive(Clone)]
-pub(crate) enum Remove {
-    Offer(Pod),
-    Reservation(Arc<str>),
+pub(super) struct Remove {
+    pub undo: Undo,
+    pub ticket: Ticket,
 }
 
-impl Handled<ReservationActor> for Remove {
-    const KIND: &'static str = "Remove";
-    type Reply = ();
+impl actix::Message for Remove {
+    type Result = ();
+}
 
-    fn handle(self, actor: &mut ReservationActor) {
-        match self {
-            Self::Offer(pod) => actor.ledger.withdraw(&pod),
-            Self::Reservation(id) => actor.ledger.remove(&id, actor.clock.now()),
-        }
+impl Handler<Remove> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, Remove { undo, ticket }: Remove, _: &mut Context<Self>) {
+        ticket.measure("Remove", || self.take(Message::Remove(undo)));
     }
 }
 
-/// A change in the replica's standing.
-pub(crate) enum Update {
-    /// The state of the watch at this position.
-    Watch(usize, WatchState),
-    Role(Role),
+/// Applies facts about the cluster, and calibrates the pools that they touch.
+pub(super) struct Calibrate {
+    pub facts: Facts,
+    pub ticket: Ticket,
 }
 
-impl Handled<ReservationActor> for Update {
-    const KIND: &'static str = "Update";
-    type Reply = ();
+impl actix::Message for Calibrate {
+    type Result = ();
+}
 
-    fn handle(self, actor: &mut ReservationActor) {
-        match self {
-            Self::Watch(position, state) => actor.standing.watches[position].state = state,
-            Self::Role(role) => {
-                // Whoever granted before took its list of refused pods with it.
-                if matches!(role, Role::Leader { .. }) && !actor.standing.role.owns_holds(actor.clock.now()) {
-                    actor.wake_up.owed.store(true, Ordering::Relaxed);
-                }
-                actor.standing.role = role;
-            }
-        }
-        actor.publish_standing();
-        actor.retry_parked();
+impl Handler<Calibrate> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, Calibrate { facts, ticket }: Calibrate, _: &mut Context<Self>) {
+        ticket.measure("Calibrate", || self.take(Message::Calibrate(facts)));
     }
 }
 
-/// Reads figures. The function runs in the actor, so it must be quick and leave the holds as they are.
-pub(crate) struct Inspect<F>(pub F);
+/// Tells of a watch, the Lease, the store or the end of the process.
+pub(super) struct Update {
+    pub event: Event,
+    pub ticket: Ticket,
+}
 
-impl<F, R> Handled<ReservationActor> for Inspect<F>
-where
-    F: FnOnce(&mut ReservationActor, Time) -> R + Send + 'static,
-    R: Send + 'static,
-{
-    const KIND: &'static str = "Inspect";
-    type Reply = R;
+impl actix::Message for Update {
+    type Result = ();
+}
 
-    fn handle(self, actor: &mut ReservationActor) -> R {
-        let now = actor.clock.now();
-        actor.ledger.advance(now);
-        self.0(actor, now)
+impl Handler<Update> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, Update { event, ticket }: Update, _: &mut Context<Self>) {
+        ticket.measure("Update", || self.take(Message::Update(event)));
+    }
+}
+
+/// Copies figures out. The function runs in the actor, so it must be quick.
+pub(super) struct Inspect {
+    pub look: Look,
+    pub ticket: Ticket,
+}
+
+pub(super) type Look = Box<dyn FnOnce(&Core, Time) + Send>;
+
+impl actix::Message for Inspect {
+    type Result = ();
+}
+
+impl Handler<Inspect> for ReservationActor {
+    type Result = ();
+
+    fn handle(&mut self, Inspect { look, ticket }: Inspect, _: &mut Context<Self>) {
+        ticket.measure("Inspect", || {
+            let (core, now) = self.advanced();
+            look(core, now);
+        });
     }
 }

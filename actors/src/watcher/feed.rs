@@ -1,4 +1,4 @@
-//! The list-and-watch loop that feeds one watcher and passes its facts on.
+//! The list-and-watch loop that feeds one watcher, passes its facts on, and tells the core how it fares.
 //!
 //! It does not use kube's `watcher`, which cannot say whether a quiet watch is alive, loses a whole list to one
 //! bad object, and does not relist after a CRD is removed.
@@ -6,25 +6,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Addr;
+use actix::{Actor, Addr, Arbiter, MailboxError};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{AsyncBufReadExt, StreamExt};
-use headroom_cluster::{Kind, Necessity};
+use headroom_cluster::pager::{self, Pager};
+use headroom_cluster::{Drivers, Kind, Necessity};
 use headroom_ledger::Time;
 use headroom_ledger::facts::Change;
-use http::Request;
-use kube::api::{ListParams, WatchParams};
-use slog::{Logger, debug, error, info, warn};
+use kube::Client;
+use kube::api::WatchParams;
+use slog::{Logger, debug, error, info, o, warn};
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{Event, ListPosition, Page, Shared, Unlisted, Watcher};
-use crate::WatchState;
-use crate::api::{self, Failure};
-use crate::mailbox::{Handled, Meter};
-use crate::reservation::{Calibrate, Update};
+use super::actor::{Line, LineError, NAMES, Page, Unlisted, Watcher};
+use crate::api_error::{ApiError, within};
+use crate::clock::Clock;
+use crate::core::{Event, Facts, WATCH_GRACE, WATCH_LASTS, WatchEvent, WatchState};
+use crate::meter::Meter;
+use crate::metrics::Metrics;
+use crate::reservation::mailbox::Mailbox;
+
+/// Still a third of a request thread's share of a busy processor, so that events are never starved.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
 
 /// A page is parsed in one step, and every kind may have one in memory at once.
 const PAGE_SIZE: u32 = 250;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// After a page of a relist, the watchers rest for this multiple of the time that it took. The rest is capped,
 /// so that it adds little where the processor is short and pages are slow already.
@@ -34,229 +42,288 @@ const LONGEST_REST: Duration = Duration::from_millis(5);
 /// Facts in one message, so that a relist never keeps a request waiting for long.
 const CHANGES_PER_SLICE: usize = 32;
 
-/// The server is asked to end each watch after this long, so that a dead connection shows by its silence.
-const WATCH_SECONDS: u32 = 20;
-const WATCH_GRACE: Duration = Duration::from_secs(5);
+/// Jitter makes each wait up to twice as long, so they run from at most 250 ms to at most 3 s.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(125))
+    .with_max_delay(Duration::from_millis(1500))
+    .with_jitter()
+    .without_max_times();
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(3);
+/// A watch that has worked for this long starts the back-off afresh when it breaks.
+const STABLE_AFTER: Duration = Duration::from_secs(3);
 const LOOK_FOR_ABSENT_KIND: Duration = Duration::from_secs(10);
+
+/// A server that ends each watch at once must not be asked in a tight loop.
+const SHORTEST_WATCH: Duration = Duration::from_millis(250);
 
 /// An API server that has just started denies for a moment what it will soon serve.
 const TRIES_BEFORE_OFF: u64 = 5;
 
-pub(super) struct Feed {
-    pub shared: Shared,
-    pub position: usize,
-    pub kind: &'static Kind,
-    pub watcher: Addr<Watcher>,
-    pub meter: Arc<Meter>,
+/// What all feeds have in common.
+pub(crate) struct Shared {
+    pub client: Client,
+    pub drivers: Arc<Drivers>,
+    pub mailbox: Mailbox,
+    pub metrics: Metrics,
+    pub clock: Clock,
     pub log: Logger,
 }
 
-/// Why the loop must start again with a list.
-struct Break {
-    verb: &'static str,
-    failure: Failure,
-    /// When the watch was last known to be alive, if that was before it broke.
-    silent_since: Option<Time>,
+/// Starts a watcher and its feed for each kind, on one thread. Returns for each what makes it list again.
+pub(crate) fn start_all(shared: Shared) -> Vec<Arc<Notify>> {
+    let thread = Arbiter::new().handle();
+    // A relist keeps this thread busy, and a request must not wait for its time slice to end. Only on Linux
+    // is the priority the thread's own. If it cannot be set, only latency suffers.
+    #[cfg(target_os = "linux")]
+    thread.spawn_fn(|| _ = rustix::process::nice(NICENESS));
+    let (shared, rest_until) = (Arc::new(shared), Arc::new(Mutex::new(Instant::now())));
+    let start = |(position, kind): (usize, &'static Kind)| {
+        let watcher = Watcher::new(kind, shared.drivers.clone(), shared.metrics.clone(), shared.log.clone());
+        let feed = Feed {
+            position,
+            kind,
+            watcher: Watcher::start_in_arbiter(&thread, |_| watcher),
+            meter: Meter::new(&shared.metrics, &format!("watcher-{}", kind.plural), &NAMES),
+            relist: Arc::default(),
+            rest_until: rest_until.clone(),
+            log: shared.log.new(o!("kind" => kind.plural)),
+            shared: shared.clone(),
+        };
+        let relist = feed.relist.clone();
+        thread.spawn_fn(|| drop(actix::spawn(feed.run())));
+        relist
+    };
+    shared.drivers.kinds().into_iter().enumerate().map(start).collect()
 }
 
-impl Break {
-    fn of(verb: &'static str) -> impl Fn(Failure) -> Self {
-        move |failure| Self { verb, failure, silent_since: None }
+/// Why the loop must start again with a list.
+#[derive(Debug, thiserror::Error)]
+enum FeedError {
+    #[error(transparent)]
+    List(ApiError),
+    #[error(transparent)]
+    Watch(ApiError),
+    #[error(transparent)]
+    Connection(std::io::Error),
+    #[error(transparent)]
+    Line(#[from] LineError),
+    #[error("it went silent")]
+    Silent,
+    #[error(transparent)]
+    Stopping(#[from] MailboxError),
+}
+
+impl FeedError {
+    fn is_denial(&self) -> bool {
+        matches!(self, Self::List(error) | Self::Watch(error) if error.is_denial())
     }
+
+    /// What failed, with the cure if one is known.
+    fn problem(&self, kind: &Kind) -> String {
+        let verb = if matches!(self, Self::List(_)) { "list" } else { "watch" };
+        let (resource, name) = (kind.resource(), kind.name);
+        match self {
+            Self::List(ApiError::Forbidden) | Self::Watch(ApiError::Forbidden) => {
+                format!("{name} is forbidden: grant `{verb}` on {resource}")
+            }
+            Self::List(ApiError::NotFound) | Self::Watch(ApiError::NotFound) => {
+                format!("{name} has no CRD: install {resource}, or take its driver out of `drivers`")
+            }
+            _ => format!("cannot {verb} {resource}: {self}"),
+        }
+    }
+}
+
+/// The failures in a row that tell whether an optional kind is there at all.
+#[derive(Default)]
+struct Failures {
+    denials: u64,
+    /// Those while the rest of the API server works, as behind a broken conversion webhook.
+    alone: u64,
+}
+
+#[derive(PartialEq, Eq)]
+enum WatchEnd {
+    ByServer,
+    RelistWanted,
+}
+
+struct Feed {
+    shared: Arc<Shared>,
+    position: usize,
+    kind: &'static Kind,
+    watcher: Addr<Watcher>,
+    meter: Arc<Meter>,
+    /// The core asks for a fresh list.
+    relist: Arc<Notify>,
+    /// Held by the feed whose page is being parsed: when the next page of a relist may be.
+    rest_until: Arc<Mutex<Instant>>,
+    log: Logger,
 }
 
 impl Feed {
-    pub async fn run(mut self) {
-        let (position, stage) = (self.position, self.kind.stage);
-        let turn =
-            self.shared.standing.wait_for(|it| it.has_reached(stage) && it.is_needed(&it.watches[position]));
-        if turn.await.is_err() {
+    async fn run(self) {
+        let mut standing = self.shared.mailbox.standing.clone();
+        if standing.wait_for(|standing| standing.may_list(self.position)).await.is_err() {
             return;
         }
-        // `failures_alone` are those while the rest of the API server works, as behind a broken webhook.
-        let (mut failures, mut denials, mut failures_alone) = (0_u32, 0_u64, 0_u64);
+        let (mut retries, mut failures) = (RETRIES.build(), Failures::default());
         loop {
-            let begun = Instant::now();
-            let Err(broken) = self.list_and_watch().await;
-            if matches!(self.state(), WatchState::Live { .. }) && begun.elapsed() > LAST_RETRY {
-                failures = 0;
+            let (begun, mut last_heard) = (Instant::now(), None);
+            let Err(error) = self.list_and_watch(&mut last_heard).await else { continue };
+            if matches!(self.state(), WatchState::Live { .. }) && begun.elapsed() > STABLE_AFTER {
+                retries = RETRIES.build();
             }
-            let denied = matches!(broken.failure, Failure::NotFound | Failure::Forbidden);
-            denials = if denied { denials + 1 } else { 0 };
-            failures_alone =
-                if self.shared.standing.borrow().has_required_kinds() { failures_alone + 1 } else { 0 };
-            let gives_up = self.kind.necessity != Necessity::Required
-                && match self.state() {
-                    WatchState::Off { .. } => true,
-                    WatchState::Pending { .. } => denied || failures_alone >= TRIES_BEFORE_OFF,
-                    WatchState::Live { .. } | WatchState::Broken { .. } => denials >= TRIES_BEFORE_OFF,
-                };
-            self.report(broken, gives_up).await;
-            let retry = FIRST_RETRY.saturating_mul(1 << failures.min(8)).min(LAST_RETRY);
-            sleep(if gives_up { LOOK_FOR_ABSENT_KIND } else { retry.mul_f64(0.75 + fastrand::f64() / 4.0) })
+            let problem = error.problem(self.kind).into();
+            if self.gives_up(&error, &mut failures) {
+                self.turn_off(problem).await;
+                sleep(LOOK_FOR_ABSENT_KIND).await;
+            } else {
+                // After any other failure, the connection is known to have worked until now.
+                let is_unheard = matches!(error, FeedError::Silent | FeedError::Watch(_));
+                self.tell_core(WatchEvent::Broke {
+                    problem,
+                    silent_since: last_heard.filter(|_| is_unheard),
+                })
                 .await;
-            failures = failures.saturating_add(1);
+                sleep(retries.next().unwrap_or_default()).await;
+            }
         }
+    }
+
+    /// Whether to go on without this kind for now.
+    fn gives_up(&self, error: &FeedError, failures: &mut Failures) -> bool {
+        let others_work = self.shared.mailbox.standing.borrow().has_required_kinds();
+        failures.denials = if error.is_denial() { failures.denials + 1 } else { 0 };
+        failures.alone = if others_work { failures.alone + 1 } else { 0 };
+        self.kind.necessity != Necessity::Required
+            && match self.state() {
+                WatchState::Off { .. } => true,
+                WatchState::Pending { .. } => error.is_denial() || failures.alone >= TRIES_BEFORE_OFF,
+                WatchState::Live { .. } | WatchState::Broken { .. } => failures.denials >= TRIES_BEFORE_OFF,
+            }
+    }
+
+    async fn turn_off(&self, why: Arc<str>) {
+        if let Ok(removals) =
+            self.watcher.send(Unlisted { list_version: None, ticket: self.meter.ticket() }).await
+        {
+            self.forward(removals).await;
+        }
+        self.tell_core(WatchEvent::TurnedOff { why }).await;
     }
 
     fn state(&self) -> WatchState {
-        self.shared.standing.borrow().watches[self.position].state.clone()
+        self.shared.mailbox.standing.borrow().watches[self.position].state.clone()
     }
 
-    async fn set_state(&self, state: WatchState) {
-        self.shared.mailbox.send(Update::Watch(self.position, state)).await;
-    }
-
-    /// Logs and publishes a break. `is_off` turns an optional kind's feature off.
-    async fn report(&self, Break { verb, failure, silent_since }: Break, is_off: bool) {
-        let (resource, name) = (self.kind.resource(), self.kind.name);
-        let problem: Arc<str> = match failure {
-            Failure::Forbidden => format!("{name} is forbidden: grant `{verb}` on {resource}"),
-            Failure::NotFound => {
-                format!("{name} has no CRD: install {resource}, or take its driver out of `drivers`")
+    /// Passes the event on, and logs the change of state that it makes.
+    async fn tell_core(&self, event: WatchEvent) {
+        let before = self.state();
+        self.shared.mailbox.update(Event::Watch(self.position, event)).await;
+        match (self.state(), before) {
+            (now, before) if now == before => {}
+            (WatchState::Live { .. }, WatchState::Live { .. } | WatchState::Pending { problem: None }) => {}
+            (WatchState::Live { .. }, _) => info!(self.log, "the watch is current"),
+            (WatchState::Pending { problem }, _) => {
+                error!(self.log, "cannot sync"; "error" => problem.as_deref())
             }
-            failure => format!("cannot {verb} {resource}: {failure}"),
-        }
-        .into();
-        let old = self.state();
-        let new = match &old {
-            WatchState::Off { .. } => old.clone(),
-            _ if is_off => WatchState::Off { why: problem.clone() },
-            WatchState::Pending { .. } => WatchState::Pending { problem: Some(problem.clone()) },
-            WatchState::Live { .. } => WatchState::Broken {
-                since: silent_since.unwrap_or(self.shared.clock.now()),
-                problem: problem.clone(),
-            },
-            WatchState::Broken { since, .. } => {
-                WatchState::Broken { since: *since, problem: problem.clone() }
+            (WatchState::Broken { problem, .. }, _) => {
+                warn!(self.log, "the watch broke; listing again"; "error" => &*problem);
             }
-        };
-        if is_off && let Ok(removals) = self.tell(Unlisted::All).await {
-            self.forward(removals).await;
-        }
-        if new != old {
-            match new {
-                WatchState::Off { .. } => {
-                    info!(self.log, "an optional kind cannot be read, so its feature is off"; "error" => &*problem)
-                }
-                WatchState::Pending { .. } => error!(self.log, "cannot sync"; "error" => &*problem),
-                _ => warn!(self.log, "the watch broke; listing again"; "error" => &*problem),
+            (WatchState::Off { why }, _) => {
+                info!(self.log, "an optional kind cannot be read, so its feature is off"; "error" => &*why);
             }
-            self.set_state(new).await;
         }
     }
 
-    async fn list_and_watch(&self) -> Result<std::convert::Infallible, Break> {
-        let mut version = self.list().await.map_err(Break::of("list"))?;
+    /// Returns `Ok` when the core wants a fresh list. Keeps `last_heard` at the time when the watch last
+    /// showed that it was alive.
+    async fn list_and_watch(&self, last_heard: &mut Option<Time>) -> Result<(), FeedError> {
+        let mut version = self.list().await?;
         loop {
             let begun = Instant::now();
-            self.watch(&mut version).await?;
-            // A server that ends each watch at once must not be asked in a tight loop.
-            sleep_until(begun + FIRST_RETRY).await;
+            if self.watch(&mut version, last_heard).await? == WatchEnd::RelistWanted {
+                return Ok(());
+            }
+            self.tell_core(WatchEvent::Ended).await;
+            if !matches!(self.state(), WatchState::Live { .. }) {
+                return Ok(());
+            }
+            sleep_until(begun + SHORTEST_WATCH).await;
         }
     }
 
     /// Returns the version to watch from.
-    async fn list(&self) -> Result<String, Failure> {
-        let mut parameters = ListParams::default().limit(PAGE_SIZE);
-        parameters.field_selector = self.field_selector();
-        loop {
-            let request = self.request(|collection| collection.list(&parameters))?;
-            let json = api::within(PAGE_TIMEOUT, self.shared.client.request_text(request)).await?;
-            let page = Page { json, is_first: parameters.continue_token.is_none() };
-            let position = self.take_page(page).await?;
-            if position.r#continue.is_empty() {
-                let version = position.resource_version;
-                self.forward(self.tell(Unlisted::InList(version.parse().unwrap_or(0))).await?).await;
-                debug!(self.log, "listed"; "version" => &version);
-                return Ok(version);
-            }
-            parameters.continue_token = Some(position.r#continue);
+    async fn list(&self) -> Result<String, FeedError> {
+        let began = self.shared.clock.now();
+        let mut pager =
+            Pager::new(self.shared.client.clone(), self.kind.path(None), self.kind.field_selector, PAGE_SIZE);
+        while let Some(page) = pager.next_page().await.map_err(|error| FeedError::List(error.into()))? {
+            self.take_page(page).await?;
         }
+        let version = pager.resource_version();
+        let list_version = Some(version.parse().unwrap_or(0));
+        self.forward(self.watcher.send(Unlisted { list_version, ticket: self.meter.ticket() }).await?).await;
+        debug!(self.log, "listed"; "version" => version);
+        self.tell_core(WatchEvent::Listed { began }).await;
+        Ok(version.into())
     }
 
     /// The first listing goes at full speed. Later ones take turns and rest, since requests are being served.
-    async fn take_page(&self, page: Page) -> Result<ListPosition, Failure> {
-        let mut rest_until = self.shared.rest_until.lock().await;
-        if self.shared.standing.borrow().listed {
+    async fn take_page(&self, page: pager::Page) -> Result<(), FeedError> {
+        let mut rest_until = self.rest_until.lock().await;
+        if self.shared.mailbox.standing.borrow().listed {
             sleep_until(*rest_until).await;
         }
         let begun = Instant::now();
-        let (changes, position) = self.tell(page).await?.map_err(Failure::Other)?;
+        let changes = self.watcher.send(Page { page, ticket: self.meter.ticket() }).await?;
         *rest_until = Instant::now() + (begun.elapsed() * REST_PER_WORK).min(LONGEST_REST);
         drop(rest_until);
         self.forward(changes).await;
-        Ok(position)
+        Ok(())
     }
 
-    /// Follows one watch until the server ends it.
-    async fn watch(&self, version: &mut String) -> Result<(), Break> {
-        let (broken, clock) = (Break::of("watch"), self.shared.clock);
-        let mut parameters = WatchParams::default().timeout(WATCH_SECONDS);
-        parameters.field_selector = self.field_selector();
-        let request = self.request(|collection| collection.watch(&parameters, version)).map_err(&broken)?;
-        let mut heard = clock.now();
-        let opened = api::within(WATCH_GRACE, self.shared.client.request_stream(request)).await;
-        let mut lines =
-            Box::pin(opened.map_err(|failure| Break { silent_since: Some(heard), ..broken(failure) })?)
-                .lines();
+    /// Follows one watch to its end.
+    async fn watch(
+        &self,
+        version: &mut String,
+        last_heard: &mut Option<Time>,
+    ) -> Result<WatchEnd, FeedError> {
+        let mut parameters = WatchParams::default().timeout(WATCH_LASTS.as_secs() as u32);
+        parameters.field_selector =
+            Some(self.kind.field_selector.into()).filter(|it: &String| !it.is_empty());
+        let open = async {
+            let request = kube::core::Request::new(self.kind.path(None)).watch(&parameters, version);
+            self.shared.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await
+        };
+        let asked = *last_heard.insert(self.shared.clock.now());
+        let mut lines = Box::pin(within(WATCH_GRACE, open).await.map_err(FeedError::Watch)?).lines();
+        let deadline = Instant::now() + WATCH_LASTS + WATCH_GRACE;
+        self.tell_core(WatchEvent::Opened { asked }).await;
 
-        let allowed = Duration::from_secs(WATCH_SECONDS.into()) + WATCH_GRACE;
-        let deadline = Instant::now() + allowed;
-        if matches!(
-            self.state(),
-            WatchState::Broken { .. } | WatchState::Off { .. } | WatchState::Pending { problem: Some(_) }
-        ) {
-            info!(self.log, "the watch is current");
-        }
-        self.set_state(WatchState::Live { since: heard, until: clock.now() + allowed }).await;
         loop {
-            let line = match timeout_at(deadline, lines.next()).await {
-                Ok(Some(line)) => line.map_err(|error| broken(Failure::Other(error.to_string())))?,
-                Ok(None) => return Ok(()),
-                Err(_) => {
-                    return Err(Break {
-                        silent_since: Some(heard),
-                        ..broken(Failure::Other("it went silent".into()))
-                    });
-                }
+            // Only between lines: the watcher takes what it has seen to have reached the core.
+            let line = tokio::select! {
+                line = timeout_at(deadline, lines.next()) => line.map_err(|_| FeedError::Silent)?,
+                () = self.relist.notified() => return Ok(WatchEnd::RelistWanted),
             };
-            heard = clock.now();
-            let event = self.tell(Event(line)).await.and_then(|event| event.map_err(Failure::Other));
-            let (changes, reached) = event.map_err(&broken)?;
-            self.forward(changes).await;
-            if let Some(reached) = reached.filter(|reached| !reached.is_empty()) {
-                *version = reached;
+            let Some(line) = line else { return Ok(WatchEnd::ByServer) };
+            let text = line.map_err(FeedError::Connection)?;
+            *last_heard = Some(self.shared.clock.now());
+            let progress = self.watcher.send(Line { text, ticket: self.meter.ticket() }).await??;
+            self.forward(progress.changes).await;
+            if !progress.version.is_empty() {
+                *version = progress.version;
             }
         }
-    }
-
-    fn field_selector(&self) -> Option<String> {
-        Some(self.kind.field_selector).filter(|selector| !selector.is_empty()).map(String::from)
-    }
-
-    fn request<E: ToString>(
-        &self,
-        build: impl FnOnce(kube::core::Request) -> Result<Request<Vec<u8>>, E>,
-    ) -> Result<Request<Vec<u8>>, Failure> {
-        build(kube::core::Request::new(self.kind.path(None)))
-            .map_err(|error| Failure::Other(error.to_string()))
-    }
-
-    async fn tell<M: Handled<Watcher>>(&self, message: M) -> Result<M::Reply, Failure> {
-        self.watcher.send(self.meter.wrap(message)).await.map_err(|error| Failure::Other(error.to_string()))
     }
 
     async fn forward(&self, changes: Vec<Change>) {
         let mut changes = changes.into_iter();
         while changes.len() > 0 {
-            self.shared
-                .mailbox
-                .send(Calibrate::Watched(changes.by_ref().take(CHANGES_PER_SLICE).collect()))
-                .await;
+            let slice = changes.by_ref().take(CHANGES_PER_SLICE).collect();
+            self.shared.mailbox.calibrate(Facts::Watched(slice)).await;
         }
     }
 }

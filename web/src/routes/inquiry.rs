@@ -136,7 +136,7 @@ impl<'a> Inquiry<'a> {
 
     /// A copy of the ledger, with what it knows of the volumes that the question would clone or restore.
     async fn sketch(&self, sources: Vec<Source>) -> Result<Sketch, Denial> {
-        self.call.service().inspect(move |ledger, now| ledger.sketch(&sources, now)).await
+        self.call.service().read(move |ledger, now| ledger.sketch(&sources, now)).await
     }
 
     /// The work goes on if the caller hangs up, so it keeps the permit until it is done.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use headroom_actors::{Denial, Effect};
+use headroom_actors::{Denial, Intent};
 use headroom_ledger::{Cause, NodeNames, Pod, Verdicts};
 use slog::{debug, info};
 
@@ -17,7 +17,7 @@ use crate::wire::{self, ExtenderArgs, PreemptArgs};
 
 pub(super) async fn filter(call: &Call<'_>) -> Result<Answer, RequestError> {
     let (pod, args) = decode(call)?;
-    let verdicts = match judge(call, &pod, &args.nodes, effect(&args)).await? {
+    let verdicts = match judge(call, &pod, &args.nodes, intent(&args)).await? {
         Served::Here(judged) => verdict_on_each(args.nodes.len(), judged),
         Served::ByLeader(answer) => return Ok(answer),
     };
@@ -33,7 +33,7 @@ pub(super) async fn prioritize(call: &Call<'_>) -> Result<Answer, RequestError> 
     let (pod, args) = decode(call)?;
     let ask = async || {
         check_claim_count(&pod)?;
-        call.service().prioritize(&pod, &args.nodes, effect(&args), call.deadline).await
+        call.service().prioritize(&pod, &args.nodes, intent(&args), call.deadline).await
     };
     let scores = match call.ask_actor_or_leader(ask).await? {
         // A failed prioritize only adds no score, and filter has had the last word on safety.
@@ -49,7 +49,7 @@ pub(super) async fn preempt(call: &Call<'_>) -> Result<Answer, RequestError> {
     let mut args = PreemptArgs::decode(call.body)?;
     let pod = args.pod.take().ok_or(RequestError::NoPod)?;
     let nodes = Arc::new(args.nodes.clone());
-    let verdicts = match judge(call, &pod, &nodes, Effect::DryRun).await? {
+    let verdicts = match judge(call, &pod, &nodes, Intent::DryRun).await? {
         Served::Here(judged) => verdict_on_each(nodes.len(), judged),
         Served::ByLeader(answer) => return Ok(answer),
     };
@@ -67,8 +67,8 @@ fn decode<'a>(call: &Call<'a>) -> Result<(Pod, ExtenderArgs<'a>), RequestError> 
     Ok((pod, args))
 }
 
-fn effect(args: &ExtenderArgs<'_>) -> Effect {
-    if args.dry_run { Effect::DryRun } else { Effect::Hold }
+fn intent(args: &ExtenderArgs<'_>) -> Intent {
+    if args.dry_run { Intent::DryRun } else { Intent::Hold }
 }
 
 fn check_claim_count(pod: &Pod) -> Result<(), Denial> {
@@ -82,11 +82,11 @@ async fn judge(
     call: &Call<'_>,
     pod: &Pod,
     nodes: &Arc<NodeNames>,
-    effect: Effect,
+    intent: Intent,
 ) -> Result<Served<Option<Verdicts>>, RequestError> {
     let ask = async || {
         check_claim_count(pod)?;
-        call.service().filter(pod, nodes, effect, call.deadline).await
+        call.service().filter(pod, nodes, intent, call.deadline).await
     };
     call.ask_actor_or_leader(ask).await
 }

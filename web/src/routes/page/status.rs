@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use actix_web::web::Query;
-use headroom_actors::{Beat, Decision, Load, Role, Standing};
+use headroom_actors::{Decision, Load, Role, SecondOfLoad, Standing};
 use headroom_ledger::view::{HoldView, PoolView};
 use headroom_ledger::{HoldState, Time};
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ fn space(pools: &[PoolView]) -> Value {
 
 fn mailbox(load: &Load) -> Value {
     let messages: u64 = load.seconds.iter().map(|second| second.messages).sum();
-    let latency = |sum: fn(&Beat) -> Duration, longest: fn(&Beat) -> Duration| {
+    let latency = |sum: fn(&SecondOfLoad) -> Duration, longest: fn(&SecondOfLoad) -> Duration| {
         json!({
             "mean": load.seconds.iter().map(sum).sum::<Duration>().as_secs_f64() / messages.max(1) as f64,
             "longest": load.seconds.iter().map(longest).max().unwrap_or_default().as_secs_f64(),

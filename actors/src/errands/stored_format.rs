@@ -29,11 +29,18 @@ pub(super) fn encode(reservations: Vec<Entry>) -> String {
     serde_json::json!(Document { version: VERSION, reservations }).to_string()
 }
 
-pub(super) fn decode(text: &str) -> Result<Vec<Entry>, String> {
-    match serde_json::from_str(text) {
-        Ok(Document { version: VERSION, reservations }) => Ok(reservations),
-        Ok(Document { version, .. }) => Err(format!("version {version} is not known")),
-        Err(error) => Err(error.to_string()),
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FormatError {
+    #[error("version {0} is not known")]
+    UnknownVersion(u32),
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+}
+
+pub(super) fn decode(text: &str) -> Result<Vec<Entry>, FormatError> {
+    match serde_json::from_str(text)? {
+        Document { version: VERSION, reservations } => Ok(reservations),
+        Document { version, .. } => Err(FormatError::UnknownVersion(version)),
     }
 }
 
@@ -59,6 +66,7 @@ mod tests {
 
     #[test]
     fn another_version_is_not_guessed_at() {
-        assert_eq!(decode(r#"{"version":2,"reservations":[]}"#), Err("version 2 is not known".into()));
+        let error = decode(r#"{"version":2,"reservations":[]}"#).unwrap_err();
+        assert_eq!(error.to_string(), "version 2 is not known");
     }
 }

@@ -1,0 +1,341 @@
+//! The [`Core`] itself: what it owns, and what each message does.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use headroom_cluster::Kind;
+use headroom_ledger::facts::{Change, Fact};
+use headroom_ledger::{Id, Ledger, Settings, Time};
+
+use super::denial::Denial;
+use super::effect::{Effect, Errand};
+use super::election::Candidate;
+use super::leadership::{Leadership, Situation};
+use super::message::{Event, Facts, Message, Stored};
+use super::pending::{OpenRequest, Pending};
+use super::requests::{Answer, Attempt, Decision, RequestId, Undo};
+use super::standing::{NEVER, Role, Standing};
+use super::storing::Storing;
+use super::waking::Waking;
+use super::watches::{Evidence, Watch, WatchEvent, WatchState};
+
+/// Nothing is granted for this long after the first listing, so that the watches can deliver what it just
+/// missed: the pin that follows a crashed predecessor's last grant, and the report on a volume just made.
+/// Counted from the start of the process, a slow listing would use it up before any watch is open.
+const PAUSE_AFTER_LISTING: Duration = Duration::from_secs(3);
+
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+const DECISIONS_KEPT: usize = 100;
+
+/// What a core that watches a cluster starts with.
+#[derive(Debug)]
+pub struct CoreOptions {
+    /// For its ledger.
+    pub settings: Settings,
+    /// The kinds that are watched. Messages and errands name each by its position here.
+    pub kinds: Vec<&'static Kind>,
+    /// Turns leader election on.
+    pub candidate: Option<Candidate>,
+    /// Nothing is granted once a required watch has been broken for longer.
+    pub max_staleness: Option<Duration>,
+}
+
+/// The whole state of one replica.
+pub struct Core {
+    ledger: Ledger,
+    standing: Standing,
+    evidence: Evidence,
+    leadership: Leadership,
+    pending: Pending,
+    storing: Storing,
+    waking: Waking,
+    /// The latest first.
+    decisions: VecDeque<Decision>,
+    next_sweep: Time,
+    /// A snapshot has nothing newer to read and nowhere to store, so its core sends no errands.
+    is_on_snapshot: bool,
+    /// The effects of the message that is being handled.
+    effects: Vec<Effect>,
+}
+
+impl Core {
+    /// A core that knows nothing yet.
+    pub fn new(CoreOptions { settings, kinds, candidate, max_staleness }: CoreOptions) -> Self {
+        let standing = Standing {
+            watches: watches(&kinds, &WatchState::Pending { problem: None }),
+            role: Role::Starting { problem: None },
+            listed: false,
+            attach_limits: false,
+            paused_until: NEVER,
+            max_staleness,
+        };
+        Self::with(Ledger::new(settings), standing, Leadership::new(candidate), &kinds)
+    }
+
+    /// A core that grants at once, from a ledger that has had its listing.
+    pub fn on_snapshot(ledger: Ledger, kinds: &[&'static Kind]) -> Self {
+        let standing = Standing {
+            watches: watches(kinds, &WatchState::Live { since: Time(0), until: NEVER }),
+            role: Role::Leader { until: NEVER },
+            listed: true,
+            attach_limits: ledger.has_attach_limits(),
+            paused_until: Time(0),
+            max_staleness: None,
+        };
+        Self { is_on_snapshot: true, ..Self::with(ledger, standing, Leadership::already_leading(), kinds) }
+    }
+
+    fn with(ledger: Ledger, standing: Standing, leadership: Leadership, kinds: &[&'static Kind]) -> Self {
+        Self {
+            ledger,
+            standing,
+            evidence: Evidence::new(kinds),
+            leadership,
+            pending: Pending::default(),
+            storing: Storing::default(),
+            waking: Waking::default(),
+            decisions: VecDeque::new(),
+            next_sweep: Time(0),
+            is_on_snapshot: false,
+            effects: Vec::new(),
+        }
+    }
+
+    /// The ledger as of the last message.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The state of the watches, and the role.
+    pub fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    /// The latest filter decisions, newest first.
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.iter()
+    }
+
+    /// Handles one message whole. `now` never goes back.
+    pub fn handle(&mut self, message: Message, now: Time) -> Vec<Effect> {
+        let revision = self.ledger.revision();
+        let may_open_gate = matches!(message, Message::Update(_) | Message::Tick);
+        self.ledger.advance(now);
+        match message {
+            Message::Request { id, request, wait_until } => {
+                self.attempt(OpenRequest { id, request, wait_until }, now);
+            }
+            Message::Abandon(id) => self.abandon(id),
+            Message::Remove(Undo::Offer(pod)) => self.ledger.withdraw(&pod),
+            Message::Remove(Undo::Reservation(id)) => self.ledger.remove(&id, now),
+            Message::Calibrate(facts) => self.calibrate(facts, now),
+            Message::Update(event) => self.update(event, now),
+            Message::Advance => {}
+            Message::Tick => self.tick(now),
+        }
+
+        // What follows from any message.
+        self.follow_ledger(now);
+        self.follow_leadership(now);
+        if may_open_gate || self.ledger.revision() != revision {
+            for open in self.pending.take_parked() {
+                self.attempt(open, now);
+            }
+        }
+        self.confirm_pins(now);
+        self.save_if_due(now);
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Answers the request, or leaves it waiting for what it needs.
+    fn attempt(&mut self, mut open: OpenRequest, now: Time) {
+        let may_wait = self.pending.may_park(&open, now);
+        match open.request.attempt(&mut self.ledger, &self.standing, may_wait, now) {
+            Attempt::Done(answer) => self.answer(&open, answer, now),
+            Attempt::Park => self.pending.park(open),
+            Attempt::Read(lookups) => {
+                open.request.note_lookups(&lookups);
+                if self.is_on_snapshot {
+                    return self.attempt(open, now);
+                }
+                self.send(Errand::Read(open.id, lookups));
+                self.pending.await_reads(open);
+            }
+            Attempt::Store if self.is_on_snapshot => self.answer_narrows(vec![open.id], Ok(())),
+            Attempt::Store => self.storing.add_caller(open.id),
+        }
+    }
+
+    fn answer(&mut self, open: &OpenRequest, answer: Result<Answer, Denial>, now: Time) {
+        if let Some(decision) = open.request.decision(&answer, now) {
+            self.decisions.truncate(DECISIONS_KEPT - 1);
+            self.decisions.push_front(decision);
+        }
+        let undo = answer.as_ref().ok().and_then(|answer| open.request.undo(answer));
+        self.effects.push(Effect::Answer { to: open.id, answer, undo });
+    }
+
+    fn answer_narrows(&mut self, callers: Vec<RequestId>, saved: Result<(), Arc<str>>) {
+        let answer = match saved {
+            Ok(()) => Ok(Answer::Narrowed { is_held: true }),
+            Err(why) => Err(Denial::Unavailable(format!("cannot store the reservation: {why}"))),
+        };
+        let answers = callers.into_iter().map(|to| Effect::Answer { to, answer: answer.clone(), undo: None });
+        self.effects.extend(answers);
+    }
+
+    fn abandon(&mut self, id: RequestId) {
+        self.pending.forget_parked(id);
+        if self.pending.take_reading(id).is_some() {
+            self.send(Errand::CancelRead(id));
+        }
+    }
+
+    fn calibrate(&mut self, facts: Facts, now: Time) {
+        match facts {
+            Facts::Watched(changes) => changes.into_iter().for_each(|change| self.ledger.apply(change, now)),
+            Facts::Read { request, found } => {
+                let Some(open) = self.pending.take_reading(request) else { return };
+                match found {
+                    Ok(found) => {
+                        self.assume(found, now);
+                        self.attempt(open, now);
+                    }
+                    Err(why) => self.answer(&open, Err(Denial::Unavailable(why.to_string())), now),
+                }
+            }
+            Facts::Confirmed { claim, found, read_at } => {
+                let exists = found.iter().any(|change| matches!(change.fact, Fact::Claim(Some(_))));
+                self.assume(found, now);
+                self.ledger.confirm(Id::of(&claim), exists, read_at, now);
+            }
+        }
+    }
+
+    fn assume(&mut self, found: Vec<Change>, now: Time) {
+        found.into_iter().for_each(|change| self.ledger.assume(change, now));
+    }
+
+    fn update(&mut self, event: Event, now: Time) {
+        match event {
+            Event::Watch(position, event) => self.note_watch(position, &event, now),
+            Event::Lease(reply) => {
+                let next_call = self.leadership.take_lease_reply(reply, &self.standing, now);
+                self.effects.extend(next_call.map(Effect::Errand));
+            }
+            Event::Loaded { asked, stored } => {
+                let is_awaited = self.leadership.take_load_result(asked, stored.as_ref().err().cloned(), now);
+                if let (true, Ok(stored)) = (is_awaited, stored) {
+                    self.restore(&stored, now);
+                }
+            }
+            Event::Saved(saved) => {
+                let callers = self.storing.end_write(saved.is_ok(), now);
+                // A successor that has read the store by now would never see this write.
+                self.answer_narrows(callers, saved.and_then(|()| self.check_owns_holds(now)));
+            }
+            Event::WakeUpOwed => self.waking.owe(),
+            Event::Resign => self.leadership.resign(now),
+        }
+    }
+
+    fn note_watch(&mut self, position: usize, event: &WatchEvent, now: Time) {
+        let watch = &mut self.standing.watches[position];
+        let state = watch.state.after(event, now);
+        if state != watch.state {
+            watch.state = state;
+            self.effects.push(Effect::StandingChanged);
+        }
+        self.evidence.note(position, event, now);
+        self.ledger.set_heard_through(self.evidence.heard_through());
+    }
+
+    fn restore(&mut self, stored: &Stored, now: Time) {
+        // What is left from an earlier term and is not stored has ended while another replica led.
+        if stored.is_complete {
+            for earlier in self.ledger.narrowed() {
+                self.ledger.remove(&earlier.id, now);
+            }
+        }
+        for reservation in &stored.reservations {
+            self.ledger.restore(reservation, now);
+        }
+        self.storing.forget_what_is_stored();
+    }
+
+    fn tick(&mut self, now: Time) {
+        if self.next_sweep <= now {
+            self.next_sweep = now + SWEEP_EVERY;
+            self.ledger.sweep(now);
+        }
+        if self.waking.is_due(&mut self.ledger, &self.standing.gate(now), now) && !self.is_on_snapshot {
+            self.send(Errand::Wake);
+        }
+    }
+
+    /// Starts the watch of pods once a node limits volumes, and ends the first listing once every kind is in.
+    fn follow_ledger(&mut self, now: Time) {
+        if self.standing.attach_limits != self.ledger.has_attach_limits() {
+            self.standing.attach_limits = self.ledger.has_attach_limits();
+            self.effects.push(Effect::StandingChanged);
+        }
+        if !self.standing.listed && self.standing.has_listed_all() {
+            self.ledger.finish_listing(now);
+            self.standing.listed = true;
+            self.standing.paused_until = now + PAUSE_AFTER_LISTING;
+            self.effects.push(Effect::StandingChanged);
+        }
+    }
+
+    fn follow_leadership(&mut self, now: Time) {
+        let Self { standing, evidence, ledger, storing, .. } = self;
+        let situation = Situation { standing, evidence, ledger, storing, now };
+        let role = self.leadership.advance(situation, &mut self.effects);
+        if role == self.standing.role {
+            return;
+        }
+        // Whoever granted before took its list of refused pods with it.
+        if matches!(role, Role::Leader { .. }) && !matches!(self.standing.role, Role::Leader { .. }) {
+            self.waking.owe();
+        }
+        self.standing.role = role;
+        self.effects.push(Effect::StandingChanged);
+    }
+
+    /// Has the claims read whose pin may be that of an earlier attempt. See `Ledger::take_claims_to_confirm`.
+    fn confirm_pins(&mut self, now: Time) {
+        for claim in self.ledger.take_claims_to_confirm() {
+            if self.is_on_snapshot {
+                self.ledger.confirm(Id::of(&claim), true, now, now);
+            } else {
+                self.send(Errand::Confirm(claim));
+            }
+        }
+    }
+
+    fn save_if_due(&mut self, now: Time) {
+        if !self.standing.role.owns_holds(now) {
+            let callers = self.storing.cancel_next_write();
+            if !callers.is_empty() {
+                self.answer_narrows(callers, self.check_owns_holds(now));
+            }
+        } else if !self.is_on_snapshot
+            && let Some(reservations) = self.storing.begin_write(&self.ledger, now)
+        {
+            self.send(Errand::Save(reservations));
+        }
+    }
+
+    fn check_owns_holds(&self, now: Time) -> Result<(), Arc<str>> {
+        if self.standing.role.owns_holds(now) { Ok(()) } else { Err("this replica no longer leads".into()) }
+    }
+
+    fn send(&mut self, errand: Errand) {
+        self.effects.push(Effect::Errand(errand));
+    }
+}
+
+fn watches(kinds: &[&'static Kind], state: &WatchState) -> Vec<Watch> {
+    kinds.iter().map(|kind| Watch { kind, state: state.clone() }).collect()
+}

@@ -1,0 +1,53 @@
+//! What comes out of the core.
+
+use std::sync::Arc;
+
+use headroom_ledger::{Lookup, Reservation, Time};
+
+use super::denial::Denial;
+use super::election::LeaseCall;
+use super::requests::{Answer, RequestId, Undo};
+
+/// Something that the core wants done. Carry them out in order.
+#[derive(Debug)]
+pub enum Effect {
+    /// Give a caller its answer.
+    Answer {
+        /// The request that it answers.
+        to: RequestId,
+        /// The answer, or why there is none.
+        answer: Result<Answer, Denial>,
+        /// To be sent back as `Message::Remove` if the caller has gone.
+        undo: Option<Undo>,
+    },
+    /// `Core::standing` has changed.
+    StandingChanged,
+    /// This replica has handed over whatever it had, and the process may end.
+    Resigned,
+    /// Make a call to the API server.
+    Errand(Errand),
+}
+
+/// A call to the API server. The core never waits for one: its result comes back as a message.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Errand {
+    /// Read these objects for a request, and send `Facts::Read`.
+    Read(RequestId, Vec<Lookup>),
+    /// Nobody waits for that request's reads any more.
+    CancelRead(RequestId),
+    /// Read the claim `namespace/name`, and send `Facts::Confirmed`. If that fails, an offer just lasts longer.
+    Confirm(Arc<str>),
+    /// Have the watcher at this position list its kind again.
+    Relist(usize),
+    /// Make this call, and send `Event::Lease`.
+    Lease(LeaseCall),
+    /// Read the stored reservations, and send `Event::Loaded`.
+    Load {
+        /// Tells its result from that of an earlier load.
+        asked: Time,
+    },
+    /// Store these in place of what is stored, and send `Event::Saved`.
+    Save(Vec<Reservation>),
+    /// Make kube-scheduler try the pods that it was refused again. If that fails, send `Event::WakeUpOwed`.
+    Wake,
+}

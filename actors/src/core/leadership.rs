@@ -1,0 +1,211 @@
+//! Taking over granting, and handing it over. The election says who may; this says when it is safe.
+//!
+//! ```text
+//! Following -> TakingOver -> Leading -> Settling -> Storing -> Following
+//! ```
+//!
+//! Offers live only in the leader's memory. So a leader that resigns first lets them become pins or stored
+//! reservations, and a successor reads those afresh before it grants.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headroom_ledger::{Ledger, Time};
+
+use super::effect::{Effect, Errand};
+use super::election::{Candidate, Election, Holder, LeaseReply};
+use super::standing::{NEVER, Role, Standing};
+use super::storing::Storing;
+use super::watches::Evidence;
+
+const RETRY_LOAD_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+enum Phase {
+    Following,
+    /// Holds the Lease, and reads what its predecessor granted.
+    TakingOver {
+        began: Time,
+        load: Load,
+    },
+    Leading,
+    /// Grants nothing new, and waits while a scheduler or a caller may still be acting on an offer.
+    Settling {
+        until: Time,
+    },
+    /// Writes its narrowed reservations a last time.
+    Storing {
+        until: Time,
+    },
+}
+
+/// The reading of the stored reservations.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Load {
+    Due(Time),
+    Asked(Time),
+    Done,
+}
+
+/// What the rest of the core knows, as far as it bears on leading.
+pub(super) struct Situation<'a> {
+    pub standing: &'a Standing,
+    pub evidence: &'a Evidence,
+    pub ledger: &'a Ledger,
+    pub storing: &'a mut Storing,
+    pub now: Time,
+}
+
+#[derive(Debug)]
+pub(super) struct Leadership {
+    /// `None` for the only replica, which needs no Lease.
+    election: Option<Election>,
+    phase: Phase,
+    /// Why the stored reservations could not be read.
+    load_problem: Option<Arc<str>>,
+    /// The process is about to end, so it never leads again.
+    is_leaving: bool,
+    /// `Effect::Resigned` has been asked for and not yet given.
+    owes_resigned: bool,
+}
+
+impl Leadership {
+    pub fn new(candidate: Option<Candidate>) -> Self {
+        Self {
+            election: candidate.map(Election::new),
+            phase: Phase::Following,
+            load_problem: None,
+            is_leaving: false,
+            owes_resigned: false,
+        }
+    }
+
+    /// For a snapshot, where there is nothing to take over.
+    pub fn already_leading() -> Self {
+        Self { phase: Phase::Leading, ..Self::new(None) }
+    }
+
+    /// The only replica has no one to hand over to, and grants until its process ends.
+    pub fn resign(&mut self, now: Time) {
+        self.is_leaving = self.election.is_some();
+        self.owes_resigned = true;
+        // A write that takes the Lease may be on its way.
+        if matches!(self.phase, Phase::Following) {
+            self.give_up(now);
+        }
+    }
+
+    pub fn take_lease_reply(&mut self, reply: LeaseReply, standing: &Standing, now: Time) -> Option<Errand> {
+        let is_fit = standing.listed && standing.stalest(now).is_none() && !self.is_leaving;
+        self.election.as_mut()?.step(reply, is_fit, now).map(Errand::Lease)
+    }
+
+    /// Notes how a load ended. Returns false if it belongs to an earlier takeover, since another replica may
+    /// have led between the two.
+    pub fn take_load_result(&mut self, asked: Time, problem: Option<Arc<str>>, now: Time) -> bool {
+        let Phase::TakingOver { load, .. } = &mut self.phase else { return false };
+        if *load != Load::Asked(asked) {
+            return false;
+        }
+        *load = if problem.is_some() { Load::Due(now + RETRY_LOAD_AFTER) } else { Load::Done };
+        self.load_problem = problem;
+        true
+    }
+
+    /// Goes as far as the situation allows, and returns the role that follows.
+    pub fn advance(&mut self, mut situation: Situation<'_>, effects: &mut Vec<Effect>) -> Role {
+        let now = situation.now;
+        while let Some(next) = self.next_phase(&mut situation, effects) {
+            self.phase = next;
+        }
+        if let Phase::TakingOver { load, .. } = &mut self.phase
+            && matches!(*load, Load::Due(due) if due <= now)
+        {
+            *load = Load::Asked(now);
+            effects.push(Effect::Errand(Errand::Load { asked: now }));
+        }
+        if self.owes_resigned && self.has_handed_over() {
+            self.owes_resigned = false;
+            effects.push(Effect::Resigned);
+        }
+        if let Some(call) = self.election.as_mut().and_then(|election| election.poll(now)) {
+            effects.push(Effect::Errand(Errand::Lease(call)));
+        }
+        self.role(&situation.standing.role, now)
+    }
+
+    fn next_phase(&mut self, situation: &mut Situation<'_>, effects: &mut Vec<Effect>) -> Option<Phase> {
+        let Situation { standing, evidence, ledger, now, .. } = *situation;
+        let Some(until) = self.grants_until(now) else {
+            return (!matches!(self.phase, Phase::Following)).then_some(Phase::Following);
+        };
+        // Another replica may still see the cluster.
+        let should_step_down = self.election.is_some() && standing.too_stale(now).is_some();
+        match self.phase {
+            Phase::Following if standing.listed => Some(self.begin_takeover(evidence, now, effects)),
+            // A long list makes the view old too, but a successor's would be no quicker.
+            Phase::TakingOver { .. }
+                if self.is_leaving || (should_step_down && !standing.has_required_kinds()) =>
+            {
+                Some(self.give_up(now))
+            }
+            Phase::TakingOver { began, load: Load::Done } => {
+                let has_caught_up = evidence.has_grants_up_to(began) && !should_step_down;
+                (self.election.is_none() || has_caught_up).then_some(Phase::Leading)
+            }
+            Phase::Leading if self.is_leaving || should_step_down => Some(Phase::Settling { until }),
+            // An offer stops being fresh within seconds, and none is made meanwhile.
+            Phase::Settling { until } if !ledger.has_fresh_offers() => {
+                situation.storing.hurry();
+                Some(Phase::Storing { until })
+            }
+            Phase::Storing { until } if situation.storing.is_idle() || until <= now => {
+                Some(self.give_up(now))
+            }
+            _ => None,
+        }
+    }
+
+    /// A follower's watches may be far behind, or dead without its knowing. Then the predecessor grants a claim,
+    /// sees it pinned and resigns, and this replica gives the same bytes out again. Only a list that begins now
+    /// is sure to have that pin.
+    fn begin_takeover(&self, evidence: &Evidence, now: Time, effects: &mut Vec<Effect>) -> Phase {
+        if self.election.is_some() {
+            effects.extend(
+                evidence.kinds_with_grants().map(|position| Effect::Errand(Errand::Relist(position))),
+            );
+        }
+        Phase::TakingOver { began: now, load: Load::Due(now) }
+    }
+
+    fn give_up(&mut self, now: Time) -> Phase {
+        if let Some(election) = &mut self.election {
+            election.give_up(now);
+        }
+        Phase::Following
+    }
+
+    fn has_handed_over(&self) -> bool {
+        let Some(election) = &self.election else { return true };
+        matches!(self.phase, Phase::Following) && !election.is_giving_up()
+    }
+
+    fn grants_until(&self, now: Time) -> Option<Time> {
+        self.election.as_ref().map_or(Some(NEVER), |election| election.grants_until(now))
+    }
+
+    fn role(&self, present: &Role, now: Time) -> Role {
+        let holder = self.election.as_ref().map(Election::holder);
+        match (&self.phase, holder) {
+            (Phase::Leading, _) => Role::Leader { until: self.grants_until(now).unwrap_or(now) },
+            (&Phase::Settling { until } | &Phase::Storing { until }, _) => Role::Resigning { until },
+            (_, Some(Holder::Other { address })) => Role::Follower { leader: address.clone() },
+            // `Starting` means not ready, so a replica never goes back to it.
+            _ if matches!(present, Role::Starting { .. }) => {
+                let lease_problem = self.election.as_ref().and_then(Election::problem);
+                Role::Starting { problem: lease_problem.or(self.load_problem.as_ref()).cloned() }
+            }
+            _ => Role::Follower { leader: None },
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Every rule of the service, as pure code: a [`Message`] and the time go in, and [`Effect`]s come out.
+//!
+//! Nothing here reads a clock, awaits, or calls the API server. So the `ReservationActor` and the simulation
+//! run the very same code, and a test of any order of events is a list of messages.
+//!
+//! | File | Question |
+//! |---|---|
+//! | `dispatch` | What does each message do? Start here |
+//! | `standing`, `watches` | May this replica grant? |
+//! | `requests`, `pending` | Is a request answered now, or what does it wait for? |
+//! | `election`, `leadership` | Who holds the Lease, and how is granting taken over and handed over? |
+//! | `storing` | When are narrowed reservations written? |
+//! | `waking` | When is kube-scheduler told to try refused pods again? |
+//! | `known_objects` | What in a relist is news? |
+
+mod denial;
+mod dispatch;
+mod effect;
+mod election;
+mod known_objects;
+mod leadership;
+mod message;
+mod pending;
+mod requests;
+mod standing;
+mod storing;
+#[cfg(test)]
+mod tests;
+mod waking;
+mod watches;
+
+pub use denial::Denial;
+pub use dispatch::{Core, CoreOptions};
+pub use effect::{Effect, Errand};
+pub use election::{Candidate, LEASE_DURATION, Lease, LeaseCall, LeaseReply};
+pub use known_objects::KnownObjects;
+pub use message::{Event, Facts, Message, Stored};
+pub use requests::{Answer, Decision, Intent, PodRequest, Request, RequestId, Undo};
+pub use standing::{Closed, Gate, Role, Standing};
+pub use watches::{WATCH_GRACE, WATCH_LASTS, Watch, WatchEvent, WatchState};

@@ -1,0 +1,206 @@
+//! Requests for space, and one try at deciding one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use headroom_ledger::{Access, Grant, Ledger, Lookup, NodeNames, Outcome, Pod, Reason, Time, Verdicts};
+
+use super::denial::Denial;
+use super::standing::{Gate, Standing};
+
+/// Tells which request an answer or a direct read belongs to. The sender numbers its requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+/// What a caller asks for.
+#[derive(Debug, Clone)]
+pub enum Request {
+    /// Judge each node, and hold the pod's space on all that pass.
+    Filter(PodRequest),
+    /// Score each node, and give up what the pod was offered on any other.
+    Prioritize(PodRequest),
+    /// Hold space in each of the pools that has it.
+    Reserve {
+        /// The reservation's ID.
+        id: Arc<str>,
+        /// In bytes.
+        size: i64,
+        /// The candidates, by name.
+        pools: Arc<[String]>,
+        /// How long the offer lasts.
+        ttl: Duration,
+    },
+    /// Keep a reservation in one pool only.
+    Narrow {
+        /// The reservation's ID.
+        id: Arc<str>,
+        /// The pool that was chosen.
+        pool: Arc<str>,
+        /// How long the reservation lasts from now.
+        ttl: Duration,
+    },
+}
+
+/// A pod, and the nodes that the scheduler offers it.
+#[derive(Debug, Clone)]
+pub struct PodRequest {
+    /// The pod's claims.
+    pub pod: Pod,
+    /// The candidates.
+    pub nodes: Arc<NodeNames>,
+    /// Whether holds are to change.
+    pub intent: Intent,
+}
+
+/// Whether the caller means to act on the answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    /// It does, so space is held for it.
+    Hold,
+    /// It only asks, and every hold stays as it is.
+    DryRun,
+}
+
+/// What a request that is not denied gets.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Answer {
+    /// For a filter or a prioritize: the pod has no managed claim.
+    Unmanaged,
+    /// For a filter.
+    Verdicts(Verdicts),
+    /// For a prioritize.
+    Scores(Vec<u8>),
+    /// For a reserve: the pools that hold it, best first.
+    Grants(Vec<Grant>),
+    /// For a narrow.
+    Narrowed {
+        /// False if the reservation had ended, or had never been in that pool.
+        is_held: bool,
+    },
+}
+
+/// Takes back a grant whose answer did not reach its caller.
+#[derive(Debug, Clone)]
+pub enum Undo {
+    /// What a filter offered to this pod.
+    Offer(Pod),
+    /// What a reserve offered under this ID.
+    Reservation(Arc<str>),
+}
+
+/// One answered filter request.
+#[derive(Debug, Clone)]
+pub struct Decision {
+    /// When it was answered.
+    pub at: Time,
+    /// `namespace/name`.
+    pub pod: Arc<str>,
+    /// How many nodes passed.
+    pub passed: usize,
+    /// Each reason, and how many nodes it refused.
+    pub refusals: Vec<(Reason, usize)>,
+}
+
+/// How one try ended.
+pub(super) enum Attempt {
+    Done(Result<Answer, Denial>),
+    /// The gate is about to open, or offers in the way are about to settle.
+    Park,
+    /// The watchers have not delivered these objects, so they must be read directly.
+    Read(Vec<Lookup>),
+    /// A reservation was narrowed, and its caller may be told so once that is stored.
+    Store,
+}
+
+impl Request {
+    /// Tries once. Checking and holding happen in this one call.
+    pub(super) fn attempt(
+        &self,
+        ledger: &mut Ledger,
+        standing: &Standing,
+        may_wait: bool,
+        now: Time,
+    ) -> Attempt {
+        let gate = standing.gate(now);
+        let access =
+            |intent| Access { may_grant: gate == Gate::Open, may_wait, may_hold: intent == Intent::Hold };
+        let outcome = match self {
+            Self::Filter(PodRequest { pod, nodes, intent }) => {
+                ledger.filter(pod, nodes, access(*intent), now).map(Answer::Verdicts)
+            }
+            Self::Prioritize(PodRequest { pod, nodes, intent }) => {
+                ledger.prioritize(pod, nodes, access(*intent), now).map(Answer::Scores)
+            }
+            Self::Reserve { id, size, pools, ttl } if gate == Gate::Open => {
+                let grants = ledger.reserve(id, *size, pools, *ttl, now);
+                return Attempt::Done(grants.map(Answer::Grants).map_err(|_| Denial::TooManyReservations));
+            }
+            // Narrowing gives out nothing new, so a stale view or a resignation does not stand in its way.
+            Self::Narrow { id, pool, ttl } if standing.role.owns_holds(now) => {
+                let is_held = ledger.narrow(id, pool, *ttl, now);
+                return if is_held {
+                    Attempt::Store
+                } else {
+                    Attempt::Done(Ok(Answer::Narrowed { is_held }))
+                };
+            }
+            Self::Reserve { .. } | Self::Narrow { .. } => Outcome::Closed,
+        };
+        // Even a bound claim takes an attachment slot, and the leader alone knows those on offer.
+        let needs_leader = matches!(gate, Gate::Elsewhere(Some(_))) && ledger.has_attach_limits();
+        match outcome {
+            Outcome::Decided(_) if needs_leader => stopped_at(gate, may_wait),
+            Outcome::Decided(answer) => Attempt::Done(Ok(answer)),
+            Outcome::Unmanaged => Attempt::Done(Ok(Answer::Unmanaged)),
+            Outcome::Failed(reason) => Attempt::Done(Err(Denial::Claims(reason))),
+            Outcome::Lookup(lookups) => Attempt::Read(lookups),
+            Outcome::Wait => Attempt::Park,
+            Outcome::Closed => stopped_at(gate, may_wait),
+        }
+    }
+
+    /// Notes that these objects are being read, so that the next try does not ask for them again.
+    pub(super) fn note_lookups(&mut self, lookups: &[Lookup]) {
+        if let Self::Filter(request) | Self::Prioritize(request) = self {
+            request.pod.looked_up.extend_from_slice(lookups);
+        }
+    }
+
+    /// What takes the answer back, if it granted anything.
+    pub(super) fn undo(&self, answer: &Answer) -> Option<Undo> {
+        match (self, answer) {
+            (Self::Filter(PodRequest { pod, intent: Intent::Hold, .. }), Answer::Verdicts(verdicts)) => {
+                (verdicts.passed() > 0).then(|| Undo::Offer(pod.clone()))
+            }
+            (Self::Reserve { id, .. }, Answer::Grants(grants)) => {
+                (!grants.is_empty()).then(|| Undo::Reservation(id.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The record of a filter that was decided here, for a pod with managed claims.
+    pub(super) fn decision(&self, answer: &Result<Answer, Denial>, at: Time) -> Option<Decision> {
+        let Self::Filter(PodRequest { pod, nodes, intent: Intent::Hold }) = self else { return None };
+        let (passed, refusals) = match answer {
+            Ok(Answer::Verdicts(verdicts)) => (verdicts.passed(), verdicts.reasons().to_vec()),
+            Err(denial @ (Denial::Claims(_) | Denial::Unavailable(_))) => {
+                (0, vec![(denial.reason(), nodes.len())])
+            }
+            _ => return None,
+        };
+        Some(Decision { at, pod: pod.name.clone(), passed, refusals })
+    }
+}
+
+/// For a request that needs a grant which this replica cannot give.
+fn stopped_at(gate: Gate, may_wait: bool) -> Attempt {
+    let denial = match gate {
+        Gate::Closed(why) if may_wait && why.is_brief() => return Attempt::Park,
+        Gate::Closed(why) => Denial::Unavailable(why.to_string()),
+        Gate::Elsewhere(leader) => Denial::Elsewhere(leader),
+        // The ledger says so only before the first listing, which the gate waits for too.
+        Gate::Open => Denial::Unavailable("not synced".into()),
+    };
+    Attempt::Done(Err(denial))
+}

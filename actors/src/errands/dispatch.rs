@@ -1,0 +1,130 @@
+//! Takes the core's errands as they come, and runs each without holding up those of another kind.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use headroom_ledger::{Lookup, Reservation, Time};
+use kube::Client;
+use slog::Logger;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::AbortHandle;
+
+use super::lease::LeaseClient;
+use super::own_object::OwnObject;
+use super::reader::Reader;
+use super::store::Store;
+use super::waker::Waker;
+use crate::clock::Clock;
+use crate::core::{Errand, Event, Facts, LeaseCall, RequestId};
+use crate::reservation::mailbox::Mailbox;
+
+/// Past this many, a claim goes unconfirmed, and its offer lasts until it is bound or its TTL passes.
+const MAX_QUEUED_CONFIRMATIONS: usize = 4096;
+
+/// What the errands work with.
+pub(crate) struct Equipment {
+    pub client: Client,
+    /// Where the Lease, the stored reservations and the wake-up object are.
+    pub namespace: String,
+    /// Names those objects.
+    pub instance: String,
+    pub reader: Arc<Reader>,
+    /// For each watcher, by its position: makes it list again.
+    pub relist: Vec<Arc<Notify>>,
+    pub mailbox: Mailbox,
+    pub clock: Clock,
+    pub log: Logger,
+}
+
+/// Loads and saves share a queue, so that a load never reads a half-written store.
+enum StoreErrand {
+    Load { asked: Time },
+    Save(Vec<Reservation>),
+}
+
+/// Runs until the actor stops. The sends below fail only then, or where a full queue is provided for.
+pub(crate) async fn run(mut errands: mpsc::UnboundedReceiver<Errand>, equipment: Equipment) {
+    let Equipment { client, namespace, instance, reader, relist, mailbox, clock, log } = equipment;
+
+    let lease = LeaseClient::new(OwnObject::new(&client, &namespace, instance.clone()), log.clone());
+    let (to_lease, lease_calls) = mpsc::unbounded_channel();
+    actix::spawn(call_lease(lease_calls, lease, mailbox.clone()));
+
+    let shard = |number| OwnObject::new(&client, &namespace, format!("{instance}-reservations-{number}"));
+    let store = Store::new(shard, mailbox.standing.clone(), clock, log.clone());
+    let (to_store, store_errands) = mpsc::unbounded_channel();
+    actix::spawn(use_store(store_errands, store, mailbox.clone()));
+
+    let waker = Waker::new(OwnObject::new(&client, &namespace, format!("{instance}-wake")), log);
+    // One wake-up that waits serves for any number.
+    let (to_waker, wake_ups) = mpsc::channel(1);
+    actix::spawn(wake(wake_ups, waker, mailbox.clone()));
+
+    let (to_confirm, claims) = mpsc::channel(MAX_QUEUED_CONFIRMATIONS);
+    actix::spawn(confirm(claims, reader.clone(), mailbox.clone(), clock));
+
+    let mut reads: HashMap<RequestId, AbortHandle> = HashMap::new();
+    while let Some(errand) = errands.recv().await {
+        match errand {
+            Errand::Read(request, lookups) => {
+                reads.retain(|_, task| !task.is_finished());
+                let task = actix::spawn(read(request, lookups, reader.clone(), mailbox.clone()));
+                reads.insert(request, task.abort_handle());
+            }
+            Errand::CancelRead(request) => reads.remove(&request).iter().for_each(AbortHandle::abort),
+            Errand::Confirm(claim) => _ = to_confirm.try_send(claim),
+            Errand::Relist(position) => relist[position].notify_one(),
+            Errand::Lease(call) => _ = to_lease.send(call),
+            Errand::Load { asked } => _ = to_store.send(StoreErrand::Load { asked }),
+            Errand::Save(reservations) => _ = to_store.send(StoreErrand::Save(reservations)),
+            Errand::Wake => _ = to_waker.try_send(()),
+        }
+    }
+}
+
+async fn read(request: RequestId, lookups: Vec<Lookup>, reader: Arc<Reader>, mailbox: Mailbox) {
+    let found = match try_join_all(lookups.iter().map(|lookup| reader.look_up(lookup))).await {
+        Ok(found) => Ok(found.into_iter().flatten().collect()),
+        Err(error) => Err(error.to_string().into()),
+    };
+    mailbox.calibrate(Facts::Read { request, found }).await;
+}
+
+async fn confirm(mut claims: mpsc::Receiver<Arc<str>>, reader: Arc<Reader>, mailbox: Mailbox, clock: Clock) {
+    while let Some(claim) = claims.recv().await {
+        let read_at = clock.now();
+        if let Ok(found) = reader.look_up(&Lookup::Claim(claim.clone())).await {
+            mailbox.calibrate(Facts::Confirmed { claim, found, read_at }).await;
+        }
+    }
+}
+
+async fn call_lease(mut calls: mpsc::UnboundedReceiver<LeaseCall>, mut lease: LeaseClient, mailbox: Mailbox) {
+    while let Some(call) = calls.recv().await {
+        mailbox.update(Event::Lease(lease.call(call).await)).await;
+    }
+}
+
+async fn use_store(mut errands: mpsc::UnboundedReceiver<StoreErrand>, mut store: Store, mailbox: Mailbox) {
+    while let Some(errand) = errands.recv().await {
+        let event = match errand {
+            StoreErrand::Load { asked } => {
+                let problem = |error| format!("cannot read the stored reservations: {error}").into();
+                Event::Loaded { asked, stored: store.load().await.map_err(problem) }
+            }
+            StoreErrand::Save(reservations) => {
+                Event::Saved(store.save(reservations).await.map_err(|error| error.to_string().into()))
+            }
+        };
+        mailbox.update(event).await;
+    }
+}
+
+async fn wake(mut wake_ups: mpsc::Receiver<()>, mut waker: Waker, mailbox: Mailbox) {
+    while wake_ups.recv().await.is_some() {
+        if waker.wake().await.is_err() {
+            mailbox.update(Event::WakeUpOwed).await;
+        }
+    }
+}

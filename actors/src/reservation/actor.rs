@@ -1,0 +1,172 @@
+//! The actor gives the core its messages and the time, and passes its effects on. It decides nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context};
+use headroom_ledger::{HoldState, Time};
+use prometheus_client::metrics::gauge::Gauge;
+use slog::{Logger, info};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot, watch};
+
+use crate::clock::Clock;
+use crate::core::{
+    Answer, Core, Denial, Effect, Errand, Event, Message, Request, RequestId, Role, Standing, Undo,
+};
+use crate::metrics::Metrics;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// What a caller is sent.
+pub(crate) struct Reply {
+    pub answer: Result<Answer, Denial>,
+    /// To be sent back in a `Remove` if the caller goes without taking the answer.
+    pub undo: Option<Undo>,
+}
+
+/// The way back to a caller.
+pub(crate) struct Caller {
+    pub reply: oneshot::Sender<Reply>,
+    /// The request is parked until then at most.
+    pub wait_until: Time,
+    /// Counts the request against the limit until it is answered.
+    pub _permit: OwnedSemaphorePermit,
+}
+
+/// What passes between the actor and others without going through its mailbox, which may be full.
+#[derive(Debug, Default)]
+pub(crate) struct Signals {
+    /// Becomes `Event::WakeUpOwed` at the next tick.
+    pub wake_up_owed: AtomicBool,
+    /// Notified on `Effect::Resigned`.
+    pub resigned: Notify,
+}
+
+pub(crate) struct ReservationActor {
+    core: Core,
+    clock: Clock,
+    /// Those whose requests the core has not answered yet.
+    callers: BTreeMap<RequestId, Caller>,
+    requests_taken: u64,
+    /// A copy for probes and background tasks, which must not depend on the mailbox.
+    standing: watch::Sender<Standing>,
+    /// The core sends few at a time: one for each open request, and one of each other kind or watch.
+    errands: mpsc::UnboundedSender<Errand>,
+    signals: Arc<Signals>,
+    hold_gauges: [(HoldState, Gauge); 4],
+    log: Logger,
+}
+
+impl ReservationActor {
+    pub fn new(
+        core: Core,
+        clock: Clock,
+        errands: mpsc::UnboundedSender<Errand>,
+        metrics: &Metrics,
+        log: Logger,
+    ) -> Self {
+        Self {
+            standing: watch::Sender::new(core.standing().clone()),
+            core,
+            clock,
+            callers: BTreeMap::new(),
+            requests_taken: 0,
+            errands,
+            signals: Arc::default(),
+            hold_gauges: metrics.hold_gauges(),
+            log,
+        }
+    }
+
+    pub(super) fn subscribe(&self) -> (watch::Receiver<Standing>, Arc<Signals>) {
+        (self.standing.subscribe(), self.signals.clone())
+    }
+
+    /// Gives the core a request, unless its caller has gone while it was in the mailbox.
+    pub(super) fn take_request(&mut self, request: Request, caller: Caller) {
+        if caller.reply.is_closed() {
+            return;
+        }
+        self.requests_taken += 1;
+        let (id, wait_until) = (RequestId(self.requests_taken), caller.wait_until);
+        self.callers.insert(id, caller);
+        self.take(Message::Request { id, request, wait_until });
+    }
+
+    /// Gives the core a message.
+    pub(super) fn take(&mut self, message: Message) {
+        // First, or the message might win space for a parked request that nobody waits for.
+        let gone: Vec<_> = self.callers.extract_if(.., |_, caller| caller.reply.is_closed()).collect();
+        for (id, _) in gone {
+            self.step(Message::Abandon(id), self.clock.now());
+        }
+        self.step(message, self.clock.now());
+    }
+
+    /// The core as it is now, for a look.
+    pub(super) fn advanced(&mut self) -> (&Core, Time) {
+        let now = self.clock.now();
+        self.step(Message::Advance, now);
+        (&self.core, now)
+    }
+
+    fn tick(&mut self) {
+        if self.signals.wake_up_owed.swap(false, Ordering::Relaxed) {
+            self.take(Message::Update(Event::WakeUpOwed));
+        }
+        self.take(Message::Tick);
+    }
+
+    fn step(&mut self, message: Message, now: Time) {
+        let mut unclaimed = Vec::new();
+        for effect in self.core.handle(message, now) {
+            match effect {
+                Effect::Answer { to, answer, undo } => {
+                    unclaimed.extend(self.answer(to, Reply { answer, undo }))
+                }
+                Effect::StandingChanged => self.publish_standing(),
+                Effect::Resigned => self.signals.resigned.notify_waiters(),
+                // It fails only while the process is stopping.
+                Effect::Errand(errand) => drop(self.errands.send(errand)),
+            }
+        }
+        for undo in unclaimed {
+            self.step(Message::Remove(undo), now);
+        }
+        for (state, gauge) in &self.hold_gauges {
+            gauge.set(self.core.ledger().hold_count(*state) as i64);
+        }
+    }
+
+    /// Returns what takes the answer back, if its caller has gone.
+    fn answer(&mut self, request: RequestId, reply: Reply) -> Option<Undo> {
+        match self.callers.remove(&request) {
+            Some(caller) => caller.reply.send(reply).err()?.undo,
+            None => reply.undo,
+        }
+    }
+
+    fn publish_standing(&mut self) {
+        let earlier = self.standing.send_replace(self.core.standing().clone()).role;
+        match &self.core.standing().role {
+            Role::Leader { .. } if !matches!(earlier, Role::Leader { .. }) => {
+                info!(self.log, "became the leader")
+            }
+            role @ Role::Follower { leader: Some(leader) } if *role != earlier => {
+                info!(self.log, "following"; "leader" => &**leader);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Actor for ReservationActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.tick();
+        context.run_interval(TICK, |actor, _| actor.tick());
+    }
+}
