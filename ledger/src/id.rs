@@ -1,6 +1,8 @@
 //! Fixed-size stand-ins for names, so that a large cluster costs few allocations.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
+
+use siphasher::sip128::{Hasher128, SipHasher13};
 
 /// A 128-bit fingerprint of a name. Equal names give equal IDs within one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,11 +23,10 @@ impl Id {
 
     /// The ID of the parts written one after the other.
     pub fn joined(parts: &[&str]) -> Self {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = SipHasher13::new();
         parts.iter().for_each(|part| hasher.write(part.as_bytes()));
-        let first = hasher.finish();
-        hasher.write_u8(0xff);
-        Self(first, hasher.finish())
+        let hash = hasher.finish128();
+        Self(hash.h1, hash.h2)
     }
 
     /// A different ID for each scope, so that objects of two kinds may have one name.

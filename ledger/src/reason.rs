@@ -1,89 +1,97 @@
 //! Why a node is refused.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 const MAX_MESSAGE_BYTES: usize = 500;
 
 /// The kind of a refusal. `docs/rules.md` describes each under its [`Cause::code`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumCount,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Cause {
+    /// The pool has too little space.
     NoSpace,
+    /// The pool has the space, but it is offered to other pods.
     SpaceOffered,
+    /// The volume is larger than any that the pool can make in one piece.
     VolumeTooLarge,
+    /// The thin pool is past its usage limit.
     ThinPoolUsage,
+    /// The node has no pool at all.
     NoPools,
+    /// None of the node's pools is one that the class uses.
     NoMatchingPool,
+    /// The class's group is on the node, but its thin pool is not.
     ThinPoolMissing,
+    /// The pool is reported as not ready.
     PoolNotReady,
+    /// The figures of the pool cannot be read.
     PoolUnreadable,
+    /// The Node object has been deleted.
     NodeDeleted,
+    /// The claim is pinned to another node.
     PinnedElsewhere,
+    /// The claim is pinned to a node that does not exist.
     PinnedNodeGone,
+    /// The claim is pinned to a node that has no pool for it.
     PinnedPoolGone,
+    /// The node does not match the affinity of the claim's PersistentVolume.
     VolumeAffinity,
+    /// The node is not in the class's `allowedTopologies`.
     AllowedTopologies,
+    /// The data to clone or restore is on another node.
     SourceElsewhere,
+    /// The data to clone or restore cannot be found.
     SourceUnknown,
+    /// The node cannot take more volumes of the driver.
     AttachLimit,
+    /// The node lacks the label that replicated volumes require.
     MissingLabel,
+    /// The node is in none of the replicated class's zones.
     OutsideZones,
+    /// The volume must be local, and the node has no replica of it.
     NoReplica,
+    /// The volume's replicas are all in another zone.
     OutsideReplicaZone,
+    /// Too few nodes in the node's zone have space for a replica.
     ZoneTooSmall,
+    /// Too few zones have space for a replica.
     TooFewZones,
+    /// The claim does not exist.
     ClaimNotFound,
+    /// The claim is being deleted.
     ClaimDeleting,
+    /// The claim is bound to a PersistentVolume that does not exist.
     VolumeNotFound,
+    /// The class's parameters cannot be used.
     InvalidClass,
     /// Headroom itself cannot answer safely.
     Unavailable,
 }
 
 impl Cause {
-    pub const ALL: [Self; 29] = [
-        Self::NoSpace,
-        Self::SpaceOffered,
-        Self::VolumeTooLarge,
-        Self::ThinPoolUsage,
-        Self::NoPools,
-        Self::NoMatchingPool,
-        Self::ThinPoolMissing,
-        Self::PoolNotReady,
-        Self::PoolUnreadable,
-        Self::NodeDeleted,
-        Self::PinnedElsewhere,
-        Self::PinnedNodeGone,
-        Self::PinnedPoolGone,
-        Self::VolumeAffinity,
-        Self::AllowedTopologies,
-        Self::SourceElsewhere,
-        Self::SourceUnknown,
-        Self::AttachLimit,
-        Self::MissingLabel,
-        Self::OutsideZones,
-        Self::NoReplica,
-        Self::OutsideReplicaZone,
-        Self::ZoneTooSmall,
-        Self::TooFewZones,
-        Self::ClaimNotFound,
-        Self::ClaimDeleting,
-        Self::VolumeNotFound,
-        Self::InvalidClass,
-        Self::Unavailable,
-    ];
+    /// Every cause.
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("there are COUNT variants");
 
     /// The name in metrics, JSON and the manual.
     pub fn code(self) -> String {
-        let mut code = String::new();
-        for letter in format!("{self:?}").chars() {
-            if letter.is_ascii_uppercase() && !code.is_empty() {
-                code.push('-');
-            }
-            code.push(letter.to_ascii_lowercase());
-        }
-        code
+        <&str>::from(self).to_owned()
     }
 
     /// Whether it is a finding about the node that evicting pods would not change. Evictions free attachment
@@ -101,7 +109,9 @@ impl Cause {
 /// its event by text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reason {
+    /// The kind of refusal, for programs.
     pub cause: Cause,
+    /// The words, for people.
     pub message: String,
 }
 

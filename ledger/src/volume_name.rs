@@ -1,41 +1,37 @@
-//! The name of a PersistentVolume. A large cluster has one for each claim, so the usual kind is kept inline.
+//! The name of a PersistentVolume.
 
 use std::fmt;
 
+use uuid::Uuid;
+
+/// The name of a PersistentVolume. A large cluster has one for each claim, so the usual kind is kept inline.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VolumeName(Spelling);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Spelling {
     /// `pvc-` and a UUID in lower case, as provisioners name their volumes.
-    Provisioned([u8; 16]),
+    Provisioned(Uuid),
     Other(Box<str>),
 }
 
 impl From<&str> for VolumeName {
     fn from(name: &str) -> Self {
-        let uuid =
-            name.strip_prefix("pvc-").and_then(|uuid| u128::from_str_radix(&uuid.replace('-', ""), 16).ok());
-        let provisioned = uuid.map(|uuid| Self(Spelling::Provisioned(uuid.to_be_bytes())));
-        provisioned.filter(|it| it.to_string() == name).unwrap_or_else(|| Self(Spelling::Other(name.into())))
+        // The parser also takes capitals and missing hyphens, which would not be written back the same.
+        if let Some(text) = name.strip_prefix("pvc-")
+            && let Ok(uuid) = Uuid::try_parse(text)
+            && uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text
+        {
+            return Self(Spelling::Provisioned(uuid));
+        }
+        Self(Spelling::Other(name.into()))
     }
 }
 
 impl fmt::Display for VolumeName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Spelling::Provisioned(uuid) => {
-                let hex = format!("{:032x}", u128::from_be_bytes(*uuid));
-                write!(
-                    formatter,
-                    "pvc-{}-{}-{}-{}-{}",
-                    &hex[..8],
-                    &hex[8..12],
-                    &hex[12..16],
-                    &hex[16..20],
-                    &hex[20..]
-                )
-            }
+            Spelling::Provisioned(uuid) => write!(formatter, "pvc-{uuid}"),
             Spelling::Other(name) => formatter.write_str(name),
         }
     }
