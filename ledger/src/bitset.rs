@@ -1,6 +1,7 @@
 //! A compact set of small numbers. An offer over 5,000 pools takes 625 bytes, and one over a single pool, 8.
 
-#[derive(Debug, Clone, Default)]
+/// Two sets that were built in different ways may compare as unequal though they have the same members.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct BitSet {
     first_word: usize,
     words: Vec<u64>,

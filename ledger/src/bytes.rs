@@ -1,10 +1,44 @@
-//! Byte counts: rounding, and how they are written.
+//! Sizes, sums of sizes, and how they are rounded and written.
 
 use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 
-/// Displays a byte count as a canonical Kubernetes quantity: the largest binary unit that divides it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A size. It displays as a canonical Kubernetes quantity: in the largest binary unit that divides it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bytes(pub i64);
+
+impl Bytes {
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const MAX: Self = Self(i64::MAX);
+
+    /// Rounds up to whole steps, as LVM does with extents.
+    #[inline]
+    pub(crate) fn round_up(self, Self(step): Self) -> Self {
+        let size = self.0.max(0);
+        // Extents are powers of two, and a mask costs far less than a division for each node.
+        let excess = if step > 0 && step & (step - 1) == 0 { size & (step - 1) } else { size % step.max(1) };
+        Self(if excess == 0 { size } else { size.saturating_add(step - excess) })
+    }
+
+    pub(crate) fn round_down(self, Self(step): Self) -> Self {
+        Self(self.0 - self.0 % step.max(1))
+    }
+
+    pub(crate) fn percent(self, percent: u8) -> Self {
+        ByteSum(i128::from(self.0) * i128::from(percent) / 100).clamped()
+    }
+
+    /// How much larger it is than `other`; zero if it is not.
+    pub(crate) fn beyond(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0).max(0))
+    }
+
+    #[inline]
+    pub(crate) fn widen(self) -> ByteSum {
+        ByteSum(self.0.into())
+    }
+}
 
 impl fmt::Display for Bytes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -14,21 +48,81 @@ impl fmt::Display for Bytes {
     }
 }
 
-/// Rounds a size up to whole steps, as LVM does with extents.
-pub(crate) fn round_up(size: i64, step: i64) -> i64 {
-    let size = size.max(0);
-    // Extents are powers of two, and a mask costs far less than a division for each node.
-    let excess = if step > 0 && step & (step - 1) == 0 { size & (step - 1) } else { size % step.max(1) };
-    if excess == 0 { size } else { size.saturating_add(step - excess) }
+/// A sum or a difference of sizes. It has 128 bits, so that no input can overflow it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ByteSum(i128);
+
+impl ByteSum {
+    pub const ZERO: Self = Self(0);
+
+    /// The nearest size.
+    #[inline]
+    pub fn clamped(self) -> Bytes {
+        Bytes(self.0.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    }
+
+    pub fn abs(self) -> Self {
+        Self(self.0.abs())
+    }
+
+    pub fn times(self, count: usize) -> Self {
+        Self(self.0 * count as i128)
+    }
 }
 
-pub(crate) fn percent_of(total: i64, percent: u8) -> i64 {
-    clamp(i128::from(total) * i128::from(percent) / 100)
+impl From<Bytes> for ByteSum {
+    #[inline]
+    fn from(size: Bytes) -> Self {
+        size.widen()
+    }
 }
 
-/// Sums are kept in 128 bits, so that no input can overflow them.
-pub(crate) fn clamp(sum: i128) -> i64 {
-    sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+impl<T: Into<Self>> Add<T> for ByteSum {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: T) -> Self {
+        Self(self.0 + other.into().0)
+    }
+}
+
+impl<T: Into<Self>> Sub<T> for ByteSum {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: T) -> Self {
+        Self(self.0 - other.into().0)
+    }
+}
+
+impl<T: Into<Self>> AddAssign<T> for ByteSum {
+    #[inline]
+    fn add_assign(&mut self, other: T) {
+        *self = *self + other;
+    }
+}
+
+impl<T: Into<Self>> SubAssign<T> for ByteSum {
+    #[inline]
+    fn sub_assign(&mut self, other: T) {
+        *self = *self - other;
+    }
+}
+
+impl Neg for ByteSum {
+    type Output = Self;
+
+    #[inline]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl Sum<Bytes> for ByteSum {
+    #[inline]
+    fn sum<I: Iterator<Item = Bytes>>(sizes: I) -> Self {
+        sizes.fold(Self::ZERO, Add::add)
+    }
 }
 
 #[cfg(test)]
@@ -54,7 +148,7 @@ mod tests {
             step in prop_oneof![1..1_i64 << 30, (0..31_u32).prop_map(|power| 1_i64 << power)],
         ) {
             let exact = (size as u128).div_ceil(step as u128) * step as u128;
-            prop_assert_eq!(round_up(size, step), i64::try_from(exact).unwrap_or(i64::MAX));
+            prop_assert_eq!(Bytes(size).round_up(Bytes(step)).0, i64::try_from(exact).unwrap_or(i64::MAX));
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Node labels and selectors over them, kept as fingerprints.
 
-use crate::Id;
+use crate::id::Id;
 
 fn fingerprint(text: &str) -> u64 {
     Id::of(text).short()
 }
 
+/// A node's labels.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Labels {
     /// Key and value, sorted.
@@ -41,22 +42,32 @@ impl Labels {
 /// What a requirement looks at.
 #[derive(Debug, Clone, Copy)]
 pub enum Subject<'a> {
+    /// The value of the label with this key.
     Label(&'a str),
     /// A label whose value is the node's name, so that it can be judged before the Node has been seen.
     NameLabel(&'a str),
+    /// The node's name.
     Name,
 }
 
+/// How a requirement tests its subject, as in a Kubernetes node selector.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operator {
+    /// It is one of the values.
     In,
+    /// It is absent, or none of the values.
     NotIn,
+    /// It is present.
     Exists,
+    /// It is absent.
     DoesNotExist,
+    /// It is an integer above this one.
     GreaterThan(i64),
+    /// It is an integer below this one.
     LessThan(i64),
 }
 
+/// One test of a node's name or of one of its labels.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Requirement {
     key: Option<u64>,
@@ -66,6 +77,7 @@ pub struct Requirement {
 }
 
 impl Requirement {
+    /// Only `In` and `NotIn` use the `values`.
     pub fn new(subject: Subject<'_>, operator: Operator, values: &[impl AsRef<str>]) -> Self {
         let (key, is_name) = match subject {
             Subject::Label(key) => (Some(fingerprint(key)), false),
@@ -104,10 +116,12 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// A selector of these terms. With none, it matches no node.
     pub fn any_of(terms: impl IntoIterator<Item = Vec<Requirement>>) -> Self {
         Self { terms: terms.into_iter().map(Vec::into_boxed_slice).collect() }
     }
 
+    /// A selector of one term.
     pub fn all_of(requirements: Vec<Requirement>) -> Self {
         Self::any_of([requirements])
     }

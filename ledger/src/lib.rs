@@ -1,38 +1,73 @@
 //! Headroom's accounting of pools, volumes and holds.
 //!
 //! A [`Ledger`] is fed [`facts`] about the cluster and answers where a pod's claims fit. It is pure: no I/O,
-//! no Kubernetes types, no driver's name, and time is an argument.
+//! no Kubernetes types, and time is an argument.
 //!
-//! ```text
-//! available = min(total - volumes - unaccounted, reported free) - spare - held
-//! ```
+//! # Where things are
 //!
-//! `state` keeps the running sums current as facts arrive, so that `decide` pays O(1) for each node.
+//! Each module uses only those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `ledger`, `sketch` | The public methods, and what-if questions on a copy |
+//! | `update` | Carries a fact or a decision through to all that it affects, inside a transaction |
+//! | `decide` | Questions. They take `&State`, so they can change nothing |
+//! | `state` | The three owners together, and `State::transaction`, the only way to change an answer |
+//! | `holds` | Owns what has been promised, and keeps the held sums in `pools` equal to it |
+//! | `pools` | Owns each pool's balance, and calibrates it against the pool's reports |
+//! | `inventory` | Owns the facts, as last seen |
+//!
+//! The balances are kept current as facts arrive, so a decision pays O(1) for each node.
+//!
+//! # Where to change what
+//!
+//! | To change | Look in |
+//! |---|---|
+//! | What a claim asks of a node | `decide/resolve.rs` |
+//! | Where a clone or a restore may go | `decide/origin.rs` |
+//! | Which pool a class uses on a node | `inventory/choice.rs` |
+//! | What a pinned or growing claim holds | `decide/derived.rs` |
+//! | What a filter leaves held | `update/offers.rs` |
+//! | How far a report is believed | `pools/account.rs` |
+//! | The words of a refusal | `decide/wording.rs` |
+
+#![warn(missing_docs)]
 
 mod bitset;
 mod bytes;
+mod collections;
 mod decide;
 pub mod facts;
+mod holds;
 mod id;
+mod inventory;
 pub mod labels;
+mod ledger;
 mod names;
+mod pools;
 mod reason;
+mod refused_pods;
+mod request;
 mod settings;
+mod sketch;
 mod state;
+#[cfg(test)]
+mod tests;
 mod time;
+mod update;
 pub mod view;
 mod volume_name;
 
 pub use bytes::Bytes;
-pub use decide::{
-    Access, Grant, Lookup, Outcome, Pod, PodClaim, Reservation, Sketch, TooManyReservations, Verdicts,
-};
+pub use holds::part::HoldState;
 pub use id::Id;
+pub use ledger::Ledger;
 pub use names::{NodeNames, short_name};
 pub use reason::{Cause, Reason};
+pub use request::{
+    Access, Grant, Lookup, Outcome, Pod, PodClaim, Reservation, TooManyReservations, Verdicts,
+};
 pub use settings::{Driver, DriverId, MAX_RESERVATIONS, OFFER_TTL, Settings, Spare, Strategy};
-pub use state::{HoldState, Ledger};
+pub use sketch::Sketch;
 pub use time::Time;
 pub use volume_name::VolumeName;
-
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

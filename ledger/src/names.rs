@@ -24,16 +24,19 @@ impl NodeNames {
         Self { text, spans }
     }
 
+    /// Adds a name at the end.
     pub fn push(&mut self, name: &str) {
         let start = self.text.len() as u32;
         self.text.push_str(name);
         self.spans.push((start, self.text.len() as u32));
     }
 
+    /// How many names there are.
     pub fn len(&self) -> usize {
         self.spans.len()
     }
 
+    /// Whether there is no name.
     pub fn is_empty(&self) -> bool {
         self.spans.is_empty()
     }
@@ -43,17 +46,20 @@ impl NodeNames {
         &self.text
     }
 
+    /// Where the name at `index` lies in [`NodeNames::text`].
     #[inline]
     pub fn span(&self, index: usize) -> Range<usize> {
         let (start, end) = self.spans[index];
         start as usize..end as usize
     }
 
+    /// The name at `index`, which must be below [`NodeNames::len`].
     #[inline]
     pub fn get(&self, index: usize) -> &str {
         self.text.get(self.span(index)).unwrap_or_default()
     }
 
+    /// The names, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
         (0..self.len()).map(|index| self.get(index))
     }

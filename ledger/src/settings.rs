@@ -12,13 +12,16 @@ pub(crate) const OFFER_FRESH_FOR: Duration = Duration::from_millis(3500);
 /// Live reservations made through the API: four for each node of the largest supported cluster.
 pub const MAX_RESERVATIONS: usize = 20_000;
 
+/// What the operator chooses.
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// The drivers whose claims are managed. A [`DriverId`] is a position in this list.
     pub drivers: Vec<Driver>,
+    /// Scores the claims of classes that name no strategy of their own.
     pub strategy: Strategy,
     /// Divides the percentage left in the default score.
     pub divisor: f64,
+    /// Space kept free in every pool.
     pub spare: Spare,
     /// No new volume goes to a thin pool whose real usage is past this percentage.
     pub thin_usage_limit: Option<u8>,
@@ -36,6 +39,7 @@ impl Default for Settings {
     }
 }
 
+/// A position in [`Settings::drivers`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DriverId(pub u8);
 
@@ -53,7 +57,9 @@ pub struct Driver {
 /// Space kept free in every pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Spare {
+    /// The same size in each pool.
     Bytes(i64),
+    /// A percentage of the pool's total.
     Percent(u8),
 }
 

@@ -2,116 +2,150 @@
 
 use std::collections::BTreeMap;
 
-use super::demand::{Demand, Locality, Obstacle, Rule, invalid_class};
-use crate::facts::{ReplicaClass, Topology, VolumeAccess};
-use crate::state::{ClaimRecord, NodeId, Slot};
-use crate::{Cause, HoldState, Id, Ledger};
+use super::demand::{Demand, Locality, NodeTest, known_nodes};
+use super::wording;
+use crate::facts::{Class, ReplicaClass, Topology, VolumeAccess};
+use crate::holds::hold::Hold;
+use crate::holds::part::HoldPart;
+use crate::id::{ClassId, NodeId, ZoneId};
+use crate::inventory::Inventory;
+use crate::inventory::choice::PoolChoice;
+use crate::inventory::claims::ClaimRecord;
+use crate::reason::{Cause, Reason};
+use crate::state::State;
 
-impl Ledger {
-    pub(super) fn restrict_replicated(
-        &self,
-        record: &ClaimRecord,
-        demand: &mut Demand,
-    ) -> Result<(), Obstacle> {
-        let Some(storage_class) = demand.class.clone() else { return Ok(()) };
-        let class = self.classes.replica_class(Id::of(&storage_class.name));
-        let class = match class {
-            // A volume that exists can be used even if its class no longer does.
-            _ if demand.bound && !self.listed => return Ok(()),
-            None if demand.bound => return Ok(()),
-            None => {
-                return Err(invalid_class(&storage_class, "there is no ReplicatedStorageClass of its name"));
-            }
-            Some(class) if !demand.bound && !self.classes.has_replica_pool(&class.pool) => {
-                let why = format!("ReplicatedStoragePool {:?} not found", class.pool);
-                return Err(invalid_class(&storage_class, &why));
-            }
-            Some(class) => class,
-        };
-        demand.rules.push((Rule::Matches(class.required_label.0.clone()), Cause::MissingLabel));
-        if !class.zones.is_empty() {
-            let zones = class.zones.iter().map(|zone| Id::of(zone)).collect();
-            demand.rules.push((Rule::InZones(zones), Cause::OutsideZones));
+/// How many zones a volume is spread over at most, if its class names none.
+const DEFAULT_ZONES: usize = 3;
+
+/// Adds what the claim's replicated class demands.
+pub(super) fn restrict(
+    state: &State,
+    record: &ClaimRecord,
+    storage_class: &Class,
+    demand: &mut Demand,
+) -> Result<(), Reason> {
+    let inventory = state.inventory();
+    let class = inventory.classes().replica_class(ClassId::of(&storage_class.name));
+    if demand.bound {
+        // A volume that exists can be used even if its class no longer does, or has not been listed yet.
+        if let Some(class) = class.filter(|_| inventory.is_listed()) {
+            restrict_to_class_nodes(class, demand);
+            restrict_to_replicas(inventory, record, class, demand);
         }
-        if demand.bound {
-            self.restrict_to_replicas(record, class, demand);
-        } else {
-            demand.needs_space = matches!(class.access, VolumeAccess::Local | VolumeAccess::EventuallyLocal);
-            if record.claim.selected_node.is_none() {
-                self.restrict_to_viable_zones(class, demand);
-            }
-        }
-        Ok(())
+        return Ok(());
     }
-
-    fn restrict_to_replicas(&self, record: &ClaimRecord, class: &ReplicaClass, demand: &mut Demand) {
-        let replicas = self.replicas.get(&record.volume());
-        let nodes =
-            replicas.into_iter().flatten().map(|replica| (self.nodes.find(&replica.node), replica.zone));
-        demand.replicas = nodes.clone().map(|(node, _)| node.index()).collect();
-        demand.replicas.remove(NodeId::UNKNOWN.index());
-
-        let zones: Vec<Id> = nodes.filter_map(|(node, zone)| zone.or(self.nodes[node].zone)).collect();
-        if class.topology == Topology::Zonal && !zones.is_empty() {
-            demand.rules.push((Rule::InZones(zones), Cause::OutsideReplicaZone));
-        }
-        demand.locality = match class.access {
-            VolumeAccess::Any => Locality::Indifferent,
-            VolumeAccess::PreferablyLocal => Locality::Preferred,
-            VolumeAccess::Local => {
-                demand
-                    .rules
-                    .extend(replicas.map(|_| (Rule::Among(demand.replicas.clone()), Cause::NoReplica)));
-                Locality::Required
-            }
-            VolumeAccess::EventuallyLocal => {
-                // On a node with no replica, a whole new one will be made.
-                let capacity = self.claims.binding(record.volume()).map_or(0, |binding| binding.capacity);
-                (demand.needs_space, demand.size) = (true, record.claim.request.max(capacity));
-                Locality::Preferred
-            }
-        };
+    let class = class.ok_or_else(|| wording::replica_class_not_found(storage_class))?;
+    if !inventory.classes().has_replica_pool(&class.pool) {
+        return Err(wording::replica_pool_not_found(storage_class, &class.pool));
     }
-
-    /// A new volume's replicas all go to the pod's zone (`Zonal`), or each to a zone of its own (`TransZonal`).
-    fn restrict_to_viable_zones(&self, class: &ReplicaClass, demand: &mut Demand) {
-        if class.topology == Topology::Ignored {
-            return;
-        }
-        let allowed: Vec<Id> = class.zones.iter().map(|zone| Id::of(zone)).collect();
-        // A claim never competes with what the replicated controller has reserved for it.
-        let reserved = self.holds.get(demand.id).and_then(|hold| hold.reservation.as_ref());
-        let reserved = reserved.filter(|part| part.state == HoldState::Narrowed && !part.expired);
-        let mut hosts: BTreeMap<Option<Id>, usize> = BTreeMap::new();
-        for node in self.nodes.ids() {
-            let (zone, slot) = (self.nodes[node].zone, demand.slot(node));
-            let has_room = matches!(slot, &Slot::One(pool) if {
-                let balance = self.pools.balance(pool);
-                let size = balance.round(demand.size);
-                demand.covered.contains(&pool)
-                    || (size <= balance.largest && i128::from(size) <= balance.available_unless_offered())
-                    || reserved.is_some_and(|part| part.shares.size_in(pool) >= Some(size))
-            });
-            if has_room && (allowed.is_empty() || zone.is_some_and(|zone| allowed.contains(&zone))) {
-                *hosts.entry(zone).or_default() += 1;
-            }
-        }
-        let replicas = usize::from(class.replicas);
-        if class.topology == Topology::Zonal {
-            let viable =
-                |node: &NodeId| hosts.get(&self.nodes[*node].zone).is_some_and(|&hosts| hosts >= replicas);
-            // A single local replica is the space test itself, which gives the clearer reason.
-            if replicas > 1 || !demand.needs_space {
-                let nodes = self.nodes.ids().filter(viable).map(NodeId::index).collect();
-                demand.rules.push((Rule::Among(nodes), Cause::ZoneTooSmall));
-            }
-        } else {
-            // With more replicas than zones, some zones take two.
-            let zones_needed = if allowed.is_empty() { replicas.min(3) } else { replicas.min(allowed.len()) };
-            let zones = hosts.keys().flatten().count();
-            if replicas > 1 && (zones < zones_needed || hosts.values().sum::<usize>() < replicas) {
-                demand.rules.push((Rule::never(), Cause::TooFewZones));
-            }
+    restrict_to_class_nodes(class, demand);
+    demand.needs_space = matches!(class.access, VolumeAccess::Local | VolumeAccess::EventuallyLocal);
+    if record.selected_node.is_none() {
+        match class.topology {
+            Topology::Ignored => {}
+            Topology::Zonal => restrict_to_large_zones(state, class, demand),
+            Topology::TransZonal => require_enough_zones(state, class, demand),
         }
     }
+    Ok(())
+}
+
+fn zones_of(class: &ReplicaClass) -> Vec<ZoneId> {
+    class.zones.iter().map(|zone| ZoneId::of(zone)).collect()
+}
+
+fn restrict_to_class_nodes(class: &ReplicaClass, demand: &mut Demand) {
+    let (selector, _) = &class.required_label;
+    demand.require(NodeTest::Matches(selector.clone()), Cause::MissingLabel);
+    if !class.zones.is_empty() {
+        demand.require(NodeTest::InZones(zones_of(class)), Cause::OutsideZones);
+    }
+}
+
+fn restrict_to_replicas(
+    inventory: &Inventory,
+    record: &ClaimRecord,
+    class: &ReplicaClass,
+    demand: &mut Demand,
+) {
+    let replicas = inventory.replicas(record.volume);
+    let (mut nodes, mut zones) = (Vec::new(), Vec::new());
+    for replica in replicas.unwrap_or_default() {
+        let node = inventory.nodes().find(&replica.node);
+        nodes.push(node);
+        zones.extend(replica.zone.map(ZoneId).or(inventory.nodes()[node].zone));
+    }
+    demand.replicas = known_nodes(nodes);
+    if class.topology == Topology::Zonal && !zones.is_empty() {
+        demand.require(NodeTest::InZones(zones), Cause::OutsideReplicaZone);
+    }
+    match class.access {
+        VolumeAccess::Any => demand.locality = Locality::Indifferent,
+        VolumeAccess::PreferablyLocal => demand.locality = Locality::Preferred,
+        VolumeAccess::Local => {
+            demand.locality = Locality::Required;
+            if replicas.is_some() {
+                demand.require(NodeTest::Among(demand.replicas.clone()), Cause::NoReplica);
+            }
+        }
+        VolumeAccess::EventuallyLocal => {
+            // On a node with no replica, a whole new one will be made.
+            let capacity = inventory.persistent_volumes().capacity(record.volume).unwrap_or_default();
+            demand.locality = Locality::Preferred;
+            demand.needs_space = true;
+            demand.size = record.request().max(capacity);
+        }
+    }
+}
+
+/// All of a new volume's replicas go to the pod's zone, so that must have a host for each.
+fn restrict_to_large_zones(state: &State, class: &ReplicaClass, demand: &mut Demand) {
+    let replicas = usize::from(class.replicas);
+    // A single local replica is the space test itself, which gives the clearer reason.
+    if replicas <= 1 && demand.needs_space {
+        return;
+    }
+    let (nodes, hosts) = (state.inventory().nodes(), hosts_by_zone(state, class, demand));
+    let viable =
+        nodes.ids().filter(|&node| hosts.get(&nodes[node].zone).is_some_and(|&hosts| hosts >= replicas));
+    demand.require(NodeTest::only(viable), Cause::ZoneTooSmall);
+}
+
+/// Each of a new volume's replicas goes to a zone of its own. With more replicas than zones, some zones take two.
+fn require_enough_zones(state: &State, class: &ReplicaClass, demand: &mut Demand) {
+    let replicas = usize::from(class.replicas);
+    if replicas <= 1 {
+        return;
+    }
+    let hosts = hosts_by_zone(state, class, demand);
+    let zones_needed = replicas.min(if class.zones.is_empty() { DEFAULT_ZONES } else { class.zones.len() });
+    let zones_with_hosts = hosts.keys().flatten().count();
+    if zones_with_hosts < zones_needed || hosts.values().sum::<usize>() < replicas {
+        demand.require(NodeTest::Never, Cause::TooFewZones);
+    }
+}
+
+/// How many nodes have the space for a replica, in each zone that the class allows.
+fn hosts_by_zone(state: &State, class: &ReplicaClass, demand: &Demand) -> BTreeMap<Option<ZoneId>, usize> {
+    let (nodes, allowed) = (state.inventory().nodes(), zones_of(class));
+    let reserved = state.holds().get(demand.claim.into()).and_then(Hold::narrowed);
+    let mut hosts = BTreeMap::new();
+    for node in nodes.ids() {
+        let zone = nodes[node].zone;
+        let is_allowed = allowed.is_empty() || zone.is_some_and(|zone| allowed.contains(&zone));
+        if is_allowed && can_host(state, demand, node, reserved) {
+            *hosts.entry(zone).or_default() += 1;
+        }
+    }
+    hosts
+}
+
+/// A claim never competes with what the driver's controller has `reserved` for it.
+fn can_host(state: &State, demand: &Demand, node: NodeId, reserved: Option<&HoldPart>) -> bool {
+    let &PoolChoice::One(pool) = demand.choice_on(node) else { return false };
+    let balance = state.pools().balance(pool);
+    let size = balance.round_up(demand.size);
+    demand.covered.contains(&pool)
+        || (size <= balance.largest_volume() && size.widen() <= balance.available_ignoring_offers())
+        || reserved.and_then(|part| part.sizes.get(pool)).is_some_and(|held| held >= size)
 }

@@ -1,10 +1,13 @@
-//! Prioritize: scores from 1 to 10, and narrowing the pod's offers to the nodes still in the running.
+//! Scores from 1 to 10.
 
-use super::demand::{Demand, Locality};
-use super::{Access, Outcome, Pod};
-use crate::bitset::BitSet;
-use crate::state::{Balance, Choice, NodeId, PoolId, Slot};
-use crate::{Ledger, NodeNames, OFFER_TTL, Strategy, Time};
+use super::balances::Balances;
+use super::demand::{Demand, Locality, own_holds};
+use crate::bytes::Bytes;
+use crate::id::{NodeId, PoolId};
+use crate::inventory::choice::PoolChoice;
+use crate::pools::balance::Balance;
+use crate::settings::Strategy;
+use crate::state::State;
 
 const MAX_SCORE: u8 = 10;
 
@@ -24,111 +27,109 @@ impl Scale {
         }))
     }
 
+    fn capped_at(self, ceiling: u8) -> Self {
+        Self(self.0.map(|score| score.min(ceiling)))
+    }
+
     #[inline]
     pub fn score(&self, percent_left: i64) -> u8 {
         self.0[percent_left.clamp(0, 100) as usize]
     }
 }
 
-/// The share of the pool that would be left, in whole percent toward zero.
+/// How much of the pool would be left after `size`, in whole percent toward zero.
 #[inline]
-pub(super) fn percent_left(balance: &Balance, size: i64) -> i64 {
-    if balance.total <= 0 {
+pub(super) fn percent_left(balance: &Balance, size: Bytes) -> i64 {
+    if balance.total() <= Bytes::ZERO {
         return 0;
     }
-    let left = crate::bytes::clamp(balance.available() - i128::from(size));
-    ((left as f64 / balance.total as f64 * 100.0) as i64).clamp(-100, 100)
+    let left = (balance.available() - size).clamped();
+    ((left.0 as f64 / balance.total().0 as f64 * 100.0) as i64).clamp(-100, 100)
 }
 
-impl Ledger {
-    /// Scores each node, and gives up what the pod was offered on any other.
-    pub fn prioritize(
-        &mut self,
-        pod: &Pod,
-        names: &NodeNames,
-        access: Access,
-        now: Time,
-    ) -> Outcome<Vec<u8>> {
-        self.advance(now);
-        let demands = match self.demands(pod, access.may_grant) {
-            Ok(demands) => demands,
-            Err(outcome) => return outcome,
-        };
-        let nodes = self.find_nodes(names);
-        let mut own = self.lift_own(&demands);
-        let scores = self.scores(&demands, &nodes);
-        if access.may_hold {
-            for (demand, hold) in demands.iter().zip(&mut own) {
-                if let Some(offer) =
-                    hold.as_mut().and_then(|hold| hold.offer.as_mut()).filter(|it| !it.expired)
-                {
-                    let mut kept = BitSet::below(self.pools.len());
-                    nodes
-                        .iter()
-                        .flat_map(|&node| demand.slot(node).pools())
-                        .for_each(|pool| kept.insert(pool.index()));
-                    if !kept.is_empty() {
-                        offer.shares.keep(&kept);
-                        offer.expires = self.now + OFFER_TTL;
-                    }
-                }
-                if let Some(offer) = self.attachments.offers.get_mut(&demand.id) {
-                    offer.nodes.intersect(&nodes.iter().map(|node| node.index()).collect());
-                }
-            }
-            self.revision += 1;
-        }
-        self.put_own(&demands, own);
-        self.calibrate_changed();
-        Outcome::Decided(scores)
-    }
+/// The score of each node for a pod with these demands, of which there must be at least one.
+pub(crate) fn scores(state: &State, demands: &[Demand], nodes: &[NodeId]) -> Vec<u8> {
+    let scorer = Scorer::new(state, demands);
+    nodes.iter().map(|&node| scorer.score(node)).collect()
+}
 
-    pub(super) fn scores(&self, demands: &[Demand], nodes: &[NodeId]) -> Vec<u8> {
-        let strategy = self.strategy_for(demands);
-        let scale = Scale::new(strategy, self.settings.divisor);
-        // A node with no usable pool counts as the worst, whichever end of the scale that is.
-        let packs = strategy == Strategy::Pack;
-        let without_pool = if packs { 100 } else { 0 };
-        let favouring = demands.iter().filter(|demand| demand.locality != Locality::Indifferent).count();
+struct Scorer<'a> {
+    balances: Balances<'a>,
+    demands: &'a [Demand],
+    scale: Scale,
+    /// Whether a fuller pool scores higher.
+    packs: bool,
+    /// How many of the demands favour a node that has their replica.
+    favouring_replicas: usize,
+}
+
+impl<'a> Scorer<'a> {
+    fn new(state: &'a State, demands: &'a [Demand]) -> Self {
+        let of_first_class = demands.iter().find_map(|demand| demand.class.as_ref()?.strategy);
+        let strategy = of_first_class.unwrap_or(state.settings().strategy);
+        let favouring_replicas =
+            demands.iter().filter(|demand| demand.locality != Locality::Indifferent).count();
         // Free space alone never ties with a node that has every replica.
-        let ceiling = if favouring == 0 { MAX_SCORE } else { MAX_SCORE - 1 };
-        let scale = Scale(scale.0.map(|score| score.min(ceiling)));
-        let score = |&node: &NodeId| {
-            let (mut sum, mut hits) = (0, 0);
-            for demand in demands {
-                let hit = demand.locality != Locality::Indifferent && demand.replicas.contains(node.index());
-                hits += usize::from(hit);
-                let counts = !hit && demand.locality != Locality::Required;
-                sum += counts
-                    .then(|| self.percent_left_on(demand, node, packs))
-                    .flatten()
-                    .unwrap_or(without_pool);
-            }
-            let base = scale.score(if demands.len() == 1 { sum } else { sum / demands.len() as i64 });
-            if hits == 0 { base } else { base.max((usize::from(MAX_SCORE) * hits / favouring) as u8) }
-        };
-        nodes.iter().map(score).collect()
+        let ceiling = if favouring_replicas == 0 { MAX_SCORE } else { MAX_SCORE - 1 };
+        Self {
+            balances: Balances::without(state, own_holds(demands)),
+            demands,
+            scale: Scale::new(strategy, state.settings().divisor).capped_at(ceiling),
+            packs: strategy == Strategy::Pack,
+            favouring_replicas,
+        }
     }
 
-    /// `None` without a pool. To a strategy that `packs`, one that is too small would look best, so it is none.
     #[inline]
-    fn percent_left_on(&self, demand: &Demand, node: NodeId, packs: bool) -> Option<i64> {
-        let left_in = |pool: PoolId| {
-            let balance = self.pools.balance(pool);
-            // A volume that exists, and its growth, are in the balance already.
-            let charged = demand.covered.contains(&pool) || (demand.bound && !demand.needs_space);
-            let size = if charged { 0 } else { demand.size };
-            (!packs || balance.available() >= i128::from(size)).then(|| percent_left(balance, size))
-        };
-        match demand.slot(node) {
-            &Slot::One(pool) => left_in(pool),
-            Slot::Several(choice) => match &**choice {
-                Choice::Every(pools) => pools.iter().map(|&pool| left_in(pool)).min()?,
-                Choice::Tightest(pools) => {
-                    self.tightest(pools, demand.size, |_, it| it.available()).and_then(left_in)
-                }
-            },
-            Slot::Open | Slot::Closed(..) => None,
+    fn score(&self, node: NodeId) -> u8 {
+        // A demand with no usable pool counts as the worst, whichever end of the scale that is.
+        let worst = if self.packs { 100 } else { 0 };
+        let (mut percent_sum, mut replicas_here) = (0, 0);
+        for demand in self.demands {
+            let has_replica =
+                demand.locality != Locality::Indifferent && demand.replicas.contains(node.index());
+            replicas_here += usize::from(has_replica);
+            percent_sum += if has_replica || demand.locality == Locality::Required {
+                worst
+            } else {
+                self.percent_left_on(demand, node).unwrap_or(worst)
+            };
         }
+        // Most pods have one claim, and a division for each node is costly.
+        let mean =
+            if self.demands.len() == 1 { percent_sum } else { percent_sum / self.demands.len() as i64 };
+        let for_space = self.scale.score(mean);
+        if replicas_here == 0 {
+            return for_space;
+        }
+        let for_replicas = usize::from(MAX_SCORE) * replicas_here / self.favouring_replicas;
+        for_space.max(for_replicas as u8)
+    }
+
+    /// `None` if the node has no usable pool for the demand.
+    #[inline]
+    fn percent_left_on(&self, demand: &Demand, node: NodeId) -> Option<i64> {
+        match demand.choice_on(node) {
+            &PoolChoice::One(pool) => self.percent_left_in(demand, pool),
+            PoolChoice::Every(pools) => pools.iter().map(|&pool| self.percent_left_in(demand, pool)).min()?,
+            PoolChoice::Tightest(pools) => {
+                let pool = self.balances.tightest(pools, demand.size, |_, balance| balance.available())?;
+                self.percent_left_in(demand, pool)
+            }
+            PoolChoice::Unmetered | PoolChoice::Closed { .. } => None,
+        }
+    }
+
+    /// When packing, a pool that is too small would look the best of all, so it gives `None`.
+    #[inline(always)]
+    fn percent_left_in(&self, demand: &Demand, pool: PoolId) -> Option<i64> {
+        let balance = self.balances.get(pool);
+        // A volume that exists, and its growth, are in the balance already.
+        let is_charged = demand.covered.contains(&pool) || (demand.bound && !demand.needs_space);
+        let size = if is_charged { Bytes::ZERO } else { demand.size };
+        if self.packs && balance.available() < size.widen() {
+            return None;
+        }
+        Some(percent_left(&balance, size))
     }
 }

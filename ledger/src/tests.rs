@@ -1,10 +1,14 @@
-//! Orders of events that the simulation found hard, each cut down to its right value.
+//! Orders of events that the simulation found hard, each cut down to its right value, and what moves the revision.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::facts::*;
-use crate::{Access, Driver, DriverId, Id, Ledger, Lookup, Outcome, Pod, PodClaim, Settings, Time};
+use crate::id::Id;
+use crate::ledger::Ledger;
+use crate::request::{Access, Lookup, Outcome, Pod, PodClaim};
+use crate::settings::{Driver, DriverId, OFFER_TTL, Settings};
+use crate::time::Time;
 
 const GIB: i64 = 1 << 30;
 const MANAGED: Provider = Provider::Managed(DriverId(0));
@@ -41,6 +45,12 @@ fn bound(name: &str, size: i64) -> Claim {
     Claim { bound_to: Some(format!("pvc-{name}").as_str().into()), ..pinned(name, size) }
 }
 
+fn pod(claims: &[&str]) -> Pod {
+    let name = format!("pod-{}", claims.concat()).into();
+    let claims = claims.iter().map(|&name| PodClaim { name: name.into(), hint: false }).collect();
+    Pod { name, claims, looked_up: Vec::new() }
+}
+
 impl Cluster {
     fn unlisted(published: bool) -> Self {
         let drivers = vec![Driver { label: "test".into(), pool_noun: "pool", replicated: false }];
@@ -75,7 +85,7 @@ impl Cluster {
     fn with_volume(size: i64) -> Self {
         let mut cluster = Self::unlisted(false);
         cluster.claim(bound("a", size));
-        cluster.binding("a", size);
+        cluster.persistent_volume("a", size);
         cluster.volume("a", size, Phase::Created);
         cluster.listed(100 - size)
     }
@@ -100,7 +110,11 @@ impl Cluster {
     }
 
     fn report_on(&mut self, pool: &str, free: i64) {
-        let report = PoolReport {
+        self.apply(pool, Fact::Report(vec![self.pool_report(pool, free)]));
+    }
+
+    fn pool_report(&self, pool: &str, free: i64) -> PoolReport {
+        PoolReport {
             name: pool.into(),
             reach: Reach::Nodes(vec!["node".into()]),
             tags: vec!["tag".into()],
@@ -112,31 +126,48 @@ impl Cluster {
             largest_volume: None,
             thin_usage: None,
             lag: Duration::from_secs(20),
-        };
-        self.apply(pool, Fact::Report(vec![report]));
+        }
     }
 
     fn claim(&mut self, claim: Claim) {
         self.apply(&claim.name.clone(), Fact::Claim(Some(claim)));
     }
 
-    fn binding(&mut self, claim: &str, size: i64) {
-        let binding = Binding { provider: MANAGED, capacity: size * GIB, affinity: None, recent: false };
-        self.apply(&format!("pvc-{claim}"), Fact::Binding(Some(binding)));
+    fn persistent_volume(&mut self, claim: &str, size: i64) {
+        let volume =
+            PersistentVolume { provider: MANAGED, capacity: size * GIB, affinity: None, recent: false };
+        self.apply(&format!("pvc-{claim}"), Fact::Binding(Some(volume)));
     }
 
     fn volume(&mut self, claim: &str, size: i64, phase: Phase) {
         let (name, size) = (format!("pvc-{claim}"), size * GIB);
         let actual_size = matches!(phase, Phase::Created | Phase::Leaving).then_some(size);
         let (owner, location) = (Id::of(&name), Location::Pool("pool".into()));
-        let volume = Volume { owner, location, size: Size::Bytes(size), phase, actual_size, recent: false };
+        let volume = LogicalVolume {
+            owner,
+            location,
+            size: VolumeSize::Bytes(size),
+            phase,
+            actual_size,
+            recent: false,
+        };
         self.apply(&name, Fact::Volume(Some(volume)));
     }
 
     fn filter(&mut self, claims: &[&str]) -> Outcome<usize> {
-        let claims = claims.iter().map(|&name| PodClaim { name: name.into(), hint: false }).collect();
-        let pod = Pod { name: "pod".into(), claims, looked_up: Vec::new() };
-        self.ledger.filter(&pod, &["node"].into_iter().collect(), Access::NOW, self.now).map(|it| it.passed())
+        self.filter_with(claims, Access::NOW)
+    }
+
+    fn filter_with(&mut self, claims: &[&str], access: Access) -> Outcome<usize> {
+        let nodes = ["node", "other"].into_iter().collect();
+        self.ledger.filter(&pod(claims), &nodes, access, self.now).map(|verdicts| verdicts.passed())
+    }
+
+    /// Gives the node `other` a pool like the first, so that an offer has two nodes to choose from.
+    fn add_other_node(&mut self) {
+        let report =
+            PoolReport { reach: Reach::Nodes(vec!["other".into()]), ..self.pool_report("other", 100) };
+        self.apply("other", Fact::Report(vec![report]));
     }
 
     fn available(&self) -> i64 {
@@ -149,11 +180,11 @@ fn growth_stays_held_when_the_persistent_volume_is_seen_to_grow_before_the_volum
     let mut cluster = Cluster::with_volume(10);
     cluster.claim(bound("a", 40));
     cluster.wait(600);
-    cluster.binding("a", 40);
+    cluster.persistent_volume("a", 40);
     assert_eq!(cluster.available(), 60);
 
     let mut cluster = Cluster::with_volume(10);
-    cluster.binding("a", 40);
+    cluster.persistent_volume("a", 40);
     cluster.wait(50);
     cluster.claim(bound("a", 40));
     cluster.wait(50);
@@ -291,7 +322,7 @@ fn a_refusal_keeps_the_offer_of_a_claim_whose_pin_may_be_on_its_way() {
 fn a_late_report_of_an_earlier_volume_is_not_taken_for_a_new_one() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(bound("a", 30));
-    cluster.binding("a", 30);
+    cluster.persistent_volume("a", 30);
     // Both reports are older than the volume. They show another of 30Gi come and go.
     cluster.report(70);
     cluster.report(100);
@@ -302,7 +333,7 @@ fn a_late_report_of_an_earlier_volume_is_not_taken_for_a_new_one() {
 fn a_retained_volume_is_charged_what_it_has_and_not_what_its_claim_asked_for() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(bound("a", 30));
-    cluster.binding("a", 10);
+    cluster.persistent_volume("a", 10);
     cluster.report(90);
     cluster.apply("a", Fact::Claim(None));
     cluster.wait(600);
@@ -314,8 +345,8 @@ fn a_deleted_volume_frees_nothing_in_a_pool_that_it_may_never_have_been_in() {
     let mut cluster = Cluster::unlisted(true);
     cluster.report_on("twin", 50);
     let location = Location::Tagged { node: "node".into(), tag: "tag".into() };
-    let (owner, size, phase) = (Id::of("pvc-a"), Size::Bytes(20 * GIB), Phase::Created);
-    let volume = Volume { owner, location, size, phase, actual_size: None, recent: false };
+    let (owner, size, phase) = (Id::of("pvc-a"), VolumeSize::Bytes(20 * GIB), Phase::Created);
+    let volume = LogicalVolume { owner, location, size, phase, actual_size: None, recent: false };
     cluster.apply("pvc-a", Fact::Volume(Some(volume)));
     let mut cluster = cluster.listed(50);
     cluster.wait(600);
@@ -358,7 +389,7 @@ fn another_claims_growth_does_not_explain_away_a_deleted_claims_volume() {
     cluster.claim(bound("a", 30));
     cluster.apply("b", Fact::Claim(None));
     assert!(cluster.available() <= 60);
-    cluster.binding("a", 20);
+    cluster.persistent_volume("a", 20);
     cluster.wait(100);
     assert_eq!(cluster.available(), 60);
 }
@@ -395,7 +426,45 @@ fn a_sketch_lets_time_pass_in_the_copy_only() {
     let mut cluster = Cluster::unlisted(false).listed(100);
     cluster.claim(claim("a", 30));
     cluster.filter(&["a"]);
-    let sketch = cluster.ledger.sketch(&[], cluster.now + crate::OFFER_TTL);
+    let sketch = cluster.ledger.sketch(&[], cluster.now + OFFER_TTL);
     assert_eq!(sketch.ledger().pool("pool").map(|pool| pool.available), Some(100 * GIB));
     assert_eq!(cluster.available(), 70);
+}
+
+#[test]
+fn the_revision_stays_when_nothing_changes() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.add_other_node();
+    cluster.claim(claim("a", 60));
+    cluster.claim(claim("b", 60));
+    assert_eq!(cluster.filter(&["a"]), Outcome::Decided(2));
+    let revision = cluster.ledger.revision();
+
+    assert_eq!(cluster.filter_with(&["a"], Access { may_hold: false, ..Access::NOW }), Outcome::Decided(2));
+    assert_eq!(cluster.filter_with(&["b"], Access { may_wait: true, ..Access::NOW }), Outcome::Wait);
+    assert_eq!(cluster.filter(&["b"]), Outcome::Decided(0));
+    assert!(!cluster.ledger.should_wake(cluster.now));
+    cluster.ledger.withdraw(&pod(&["b"]));
+    cluster.ledger.remove("a", cluster.now);
+    cluster.wait(59);
+    assert_eq!((cluster.ledger.revision(), cluster.available()), (revision, 40));
+
+    cluster.wait(1);
+    assert!(cluster.ledger.revision() > revision, "the offer has expired");
+    assert!(cluster.ledger.should_wake(cluster.now));
+}
+
+#[test]
+fn an_offer_outlasts_a_read_that_finds_its_claim_gone() {
+    for (exists, held_on_other) in [(true, 0), (false, 30 * GIB)] {
+        let mut cluster = Cluster::unlisted(false).listed(100);
+        cluster.add_other_node();
+        cluster.claim(claim("a", 30));
+        cluster.filter(&["a"]);
+        cluster.filter(&["a"]);
+        cluster.claim(pinned("a", 30));
+        assert_eq!(cluster.ledger.take_claims_to_confirm(), [Arc::from("a")]);
+        cluster.ledger.confirm(Id::of("a"), exists, cluster.now, cluster.now);
+        assert_eq!(cluster.ledger.pool("other").map(|pool| pool.held), Some(held_on_other));
+    }
 }

@@ -1,0 +1,85 @@
+//! The pools' balances as they would be without some of the holds.
+
+use std::borrow::Cow;
+
+use crate::bytes::{ByteSum, Bytes};
+use crate::holds::hold::Counted;
+use crate::id::{HoldId, PoolId};
+use crate::pools::balance::Balance;
+use crate::state::State;
+
+/// A view of the balances. A claim must never compete with its own hold, so each question leaves out the holds of
+/// the claims that it is about.
+#[derive(Clone)]
+pub(crate) struct Balances<'a> {
+    state: &'a State,
+    by_pool: Cow<'a, [Balance]>,
+    left_out: Vec<HoldId>,
+    /// What the holds that are left out add to `by_pool`. They are few, so each reading subtracts them, which
+    /// spares a request for a few nodes from copying every balance.
+    left_out_parts: Vec<Counted<'a>>,
+    counts_settling_offers: bool,
+}
+
+impl<'a> Balances<'a> {
+    pub fn without(state: &'a State, holds: impl IntoIterator<Item = HoldId>) -> Self {
+        let mut left_out: Vec<HoldId> = holds.into_iter().collect();
+        left_out.sort_unstable();
+        left_out.dedup();
+        let left_out_parts =
+            left_out.iter().filter_map(|&id| state.holds().get(id)).flat_map(|hold| hold.counted()).collect();
+        let by_pool = Cow::Borrowed(state.pools().balances());
+        Self { state, by_pool, left_out, left_out_parts, counts_settling_offers: true }
+    }
+
+    /// Also leaves out the holds whose offer is about to settle. They may be many, so they are subtracted once, in
+    /// a copy.
+    pub fn without_settling_offers(&self) -> Self {
+        let mut view = Self { counts_settling_offers: false, ..self.clone() };
+        for (id, hold) in self.state.holds().iter() {
+            if hold.is_settling(self.state.now()) && !self.leaves_out(id) {
+                let by_pool = view.by_pool.to_mut();
+                for part in hold.counted() {
+                    let firmness = part.state.firmness();
+                    part.added.iter().for_each(|(pool, size)| by_pool[pool.index()].release(firmness, size));
+                }
+            }
+        }
+        view
+    }
+
+    #[inline(always)]
+    pub fn get(&self, pool: PoolId) -> Balance {
+        let mut balance = self.by_pool.get(pool.index()).copied().unwrap_or_default();
+        for part in &self.left_out_parts {
+            if let Some(size) = part.added.get(pool) {
+                balance.release(part.state.firmness(), size);
+            }
+        }
+        balance
+    }
+
+    /// Whether the hold was named to [`Balances::without`].
+    pub fn leaves_out(&self, hold: HoldId) -> bool {
+        self.left_out.contains(&hold)
+    }
+
+    pub fn counts_settling_offers(&self) -> bool {
+        self.counts_settling_offers
+    }
+
+    /// The pool with the least `space` that still takes `size`; failing that, the one with the most.
+    pub fn tightest(
+        &self,
+        pools: &[PoolId],
+        size: Bytes,
+        space: impl Fn(PoolId, &Balance) -> ByteSum,
+    ) -> Option<PoolId> {
+        pools.iter().copied().min_by_key(|&pool| {
+            let balance = self.get(pool);
+            let left = space(pool, &balance) - balance.round_up(size);
+            let is_too_small = left < ByteSum::ZERO;
+            (is_too_small, left.abs(), &self.state.inventory().reports()[pool].name)
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The figures of pools, holds and classes, as the types of `view`.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use crate::bytes::Bytes;
+use crate::facts::{Class, Placement, Provider};
+use crate::holds::hold::Hold;
+use crate::id::{ClassId, NodeId, PoolId};
+use crate::inventory::choice::PoolChoice;
+use crate::pools::balance::Balance;
+use crate::request::Reservation;
+use crate::state::State;
+use crate::time::Time;
+use crate::view::{ClassView, HoldView, PoolView};
+
+/// `None` for a pool that nothing reports.
+pub(crate) fn pool_view(state: &State, pool: PoolId) -> Option<PoolView> {
+    let inventory = state.inventory();
+    let record = &inventory.reports()[pool];
+    record.report()?;
+    let nodes = record.nodes.iter().map(|&node| inventory.nodes()[node].name.clone()).collect();
+    Some(pool_view_with(state, pool, &state.pools().balance(pool), nodes))
+}
+
+/// The pool as one question sees it: with that question's `balance`, and naming only these `nodes`.
+pub(super) fn pool_view_with(
+    state: &State,
+    pool: PoolId,
+    balance: &Balance,
+    nodes: Vec<Arc<str>>,
+) -> PoolView {
+    let record = &state.inventory().reports()[pool];
+    let (report, deductions) = (record.report(), state.pools().deductions(pool));
+    let usage = report.and_then(|report| report.thin_usage).filter(|&(_, size)| size > 0);
+    PoolView {
+        name: record.name.clone(),
+        nodes,
+        ready: record.is_ready(),
+        problem: record.fault().cloned(),
+        total: balance.total().0,
+        volumes: deductions.volumes.0,
+        unaccounted: deductions.unaccounted.0,
+        reported_free: report.map_or(0, |report| report.free),
+        spare: deductions.spare.0,
+        held: balance.held().clamped().0,
+        available: balance.available().clamped().0,
+        maximum_volume_size: report.and_then(|report| report.largest_volume),
+        thin_usage: usage.map(|(used, size)| (i128::from(used) * 100 / i128::from(size)).clamp(0, 100) as u8),
+    }
+}
+
+/// A view of each part of the hold that is in some pool, with at most `max_pools` pool names.
+pub(crate) fn hold_views(state: &State, hold: &Hold, max_pools: usize) -> impl Iterator<Item = HoldView> {
+    let reports = state.inventory().reports();
+    hold.uncovered_parts().filter(|(_, sizes)| !sizes.is_empty()).map(move |(part, sizes)| HoldView {
+        id: hold.name.clone(),
+        state: part.state,
+        size: part.size.0,
+        pool_count: sizes.len(),
+        pools: sizes.iter().take(max_pools).map(|(pool, _)| reports[pool].name.clone()).collect(),
+        made: part.made,
+        expires: (part.expires != Time::NEVER).then_some(part.expires),
+        expired: part.expired,
+    })
+}
+
+/// The hold's reservation, if it is live and narrowed.
+pub(crate) fn narrowed_reservation(state: &State, hold: &Hold) -> Option<Reservation> {
+    let part = hold.narrowed()?;
+    let pool = state.inventory().reports()[part.sizes.first_pool()?].name.clone();
+    Some(Reservation { id: hold.name.clone(), pool, size: part.size.0, expires: part.expires })
+}
+
+/// The managed classes, by name.
+pub(crate) fn class_views(state: &State) -> Vec<ClassView> {
+    let managed = state.inventory().classes().iter().filter(|class| class.provider != Provider::Other);
+    let mut views: Vec<ClassView> = managed.map(|class| class_view(state, class)).collect();
+    views.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    views
+}
+
+fn class_view(state: &State, class: &Class) -> ClassView {
+    let inventory = state.inventory();
+    let metered = match class.placement {
+        Placement::Anywhere | Placement::Unmetered(_) => false,
+        Placement::Replicated => !inventory.is_replication_off(),
+        _ => !inventory.classes().is_unpublished(class),
+    };
+    let roomiest = if metered { roomiest_node(state, class) } else { None };
+    ClassView {
+        name: class.name.clone(),
+        metered,
+        largest_claim: roomiest.map(|(_, size)| class.sizing.largest_request(size).0),
+        node: roomiest.map(|(node, _)| inventory.nodes()[node].name.clone()),
+        problem: match &class.placement {
+            Placement::Invalid(why) => Some(why.clone()),
+            _ => None,
+        },
+    }
+}
+
+/// The node on which the class can make the largest volume, and that size. Among equals, the first name wins.
+fn roomiest_node(state: &State, class: &Class) -> Option<(NodeId, Bytes)> {
+    let nodes = state.inventory().nodes();
+    let layout = state.inventory().layout(ClassId::of(&class.name));
+    let is_allowed = |&node: &NodeId| {
+        let (node, topologies) = (&nodes[node], class.allowed_topologies.as_ref());
+        topologies.is_none_or(|selector| selector.allows(&node.name, node.labels.as_deref()))
+    };
+    let with_size = |node: NodeId| Some((node, largest_volume(state, class, &layout[node.index()])?));
+    let sizes = nodes.ids().filter(is_allowed).filter_map(with_size);
+    sizes.max_by_key(|&(node, size)| (size, Reverse(&nodes[node].name)))
+}
+
+fn largest_volume(state: &State, class: &Class, choice: &PoolChoice) -> Option<Bytes> {
+    let sizes = choice.pools().iter().map(|&pool| {
+        let balance = state.pools().balance(pool);
+        let limit =
+            if state.inventory().is_only_shared(class, pool) { Bytes::MAX } else { balance.largest_volume() };
+        balance.round_down(balance.available().clamped().min(limit).max(Bytes::ZERO))
+    });
+    match choice {
+        PoolChoice::One(_) | PoolChoice::Every(_) => sizes.min(),
+        PoolChoice::Tightest(_) => sizes.max(),
+        PoolChoice::Unmetered | PoolChoice::Closed { .. } => None,
+    }
+}

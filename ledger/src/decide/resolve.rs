@@ -1,0 +1,213 @@
+//! From the names of a pod's claims to what each claim demands of a node.
+
+use super::demand::{Demand, Destination, Locality, NodeTest};
+use super::origin::{Origin, origin_of};
+use super::{replicated, wording};
+use crate::bitset::BitSet;
+use crate::bytes::Bytes;
+use crate::facts::{Class, Placement, Provider};
+use crate::id::{ClaimId, NodeId};
+use crate::inventory::Inventory;
+use crate::inventory::choice::PoolChoice;
+use crate::inventory::claims::ClaimRecord;
+use crate::inventory::direct_reads::Readable;
+use crate::reason::Cause;
+use crate::request::{EarlyOutcome, Lookup, Outcome, Pod, PodClaim};
+use crate::state::State;
+
+/// The demands of the pod's managed claims, or the outcome if there is nothing to judge node by node.
+pub(crate) fn demands(state: &State, pod: &Pod, may_grant: bool) -> Result<Vec<Demand>, EarlyOutcome> {
+    let mut demands = Vec::new();
+    let mut lookups = Vec::new();
+    let mut awaits_listing = false;
+    for claim in &pod.claims {
+        match demand(state, pod, claim) {
+            Ok(demand) => demands.push(demand),
+            Err(failed @ Outcome::Failed(_)) if !claim.hint => return Err(failed),
+            Err(Outcome::Lookup(wanted)) => {
+                for lookup in wanted {
+                    if !lookups.contains(&lookup) {
+                        lookups.push(lookup);
+                    }
+                }
+            }
+            Err(Outcome::Closed) => awaits_listing = true,
+            // An unmanaged claim, or a hint that cannot be used.
+            Err(_) => {}
+        }
+    }
+    let has_attach_limits = state.inventory().attachments().has_limits();
+    let needs_grant = |demand: &Demand| demand.needs_space || (has_attach_limits && !demand.bound);
+    if !lookups.is_empty() {
+        Err(Outcome::Lookup(lookups))
+    } else if awaits_listing || (!may_grant && demands.iter().any(needs_grant)) {
+        Err(Outcome::Closed)
+    } else if demands.is_empty() {
+        Err(Outcome::Unmanaged)
+    } else {
+        Ok(demands)
+    }
+}
+
+/// One claim's demand, or the outcome that the pod would have if this were its only claim.
+fn demand(state: &State, pod: &Pod, claim: &PodClaim) -> Result<Demand, EarlyOutcome> {
+    let inventory = state.inventory();
+    let id = ClaimId::of(&claim.name);
+    let record = find_claim(inventory, pod, claim, id)?;
+    let driver = state.driver_of(record).ok_or(Outcome::Unmanaged)?;
+    let class = inventory.class_of(record).filter(|class| class.provider != Provider::Other);
+    let destination = match record.class() {
+        Some(id) if class.is_some() && inventory.is_listed() => Destination::ByClass(inventory.layout(id)),
+        _ => Destination::Fixed(PoolChoice::Unmetered),
+    };
+    let mut demand = Demand {
+        claim: id,
+        name: record.claim.name.clone(),
+        volume: record.volume,
+        driver,
+        class: class.cloned(),
+        bound: record.is_bound(),
+        hint: claim.hint,
+        rules: Vec::new(),
+        destination,
+        needs_space: !record.is_bound(),
+        size: class.map_or(record.request(), |class| class.sizing.apply(&record.claim)),
+        covered: inventory.volumes().pools_of(record.volume),
+        replicas: BitSet::default(),
+        locality: Locality::Indifferent,
+    };
+    if record.is_bound() {
+        restrict_bound(inventory, record, &mut demand)?;
+    } else {
+        // With no class, the claim can only be bound to a volume that exists already.
+        let class = class.ok_or(Outcome::Unmanaged)?;
+        restrict_unbound(inventory, record, class, &mut demand)?;
+    }
+    if let Some(class) = class.filter(|class| matches!(class.placement, Placement::Replicated)) {
+        replicated::restrict(state, record, class, &mut demand).map_err(Outcome::Failed)?;
+    }
+    Ok(demand)
+}
+
+/// The claim's record, once everything that tells whose it is has been seen or looked up.
+fn find_claim<'a>(
+    inventory: &'a Inventory,
+    pod: &Pod,
+    claim: &PodClaim,
+    id: ClaimId,
+) -> Result<&'a ClaimRecord, EarlyOutcome> {
+    let read_claim = || look_up_once(pod, Lookup::Claim(claim.name.clone()));
+    let Some(record) = inventory.claims().get(id) else {
+        read_claim()?;
+        return Err(Outcome::Failed(wording::claim_not_found(&claim.name)));
+    };
+    if record.claim.deleting {
+        // The scheduler does not ask about a claim that is being deleted, so it may have seen a new one of this
+        // name that the watcher has yet to deliver.
+        read_claim()?;
+        return Err(Outcome::Failed(wording::claim_deleting(&claim.name)));
+    }
+    if inventory.provider_of(record) == Provider::Other {
+        return Ok(record);
+    }
+    // A claim is read directly, and then deleted while the watch is down. The watcher never had it, so its relist
+    // reports no deletion, and by now a different claim may have the name. So a claim that only a read vouches for
+    // is read again for each request. See `a_claim_that_the_watcher_never_had_is_read_again`.
+    if inventory.direct_reads().is_assumed(Readable::Claim(id)) {
+        read_claim()?;
+    }
+    if let Some(volume) = &record.claim.bound_to {
+        if inventory.persistent_volumes().get(record.volume).is_none() {
+            look_up_once(pod, Lookup::Binding(volume.to_string().into()))?;
+        }
+    } else if let Some(class) = &record.claim.class
+        && inventory.class_of(record).is_none()
+    {
+        look_up_once(pod, Lookup::Class(class.clone()))?;
+    }
+    Ok(record)
+}
+
+/// Stops for a direct read, unless this request has made it already.
+fn look_up_once(pod: &Pod, lookup: Lookup) -> Result<(), EarlyOutcome> {
+    if pod.looked_up.contains(&lookup) { Ok(()) } else { Err(Outcome::Lookup(vec![lookup])) }
+}
+
+/// A bound claim goes where its volume is.
+fn restrict_bound(
+    inventory: &Inventory,
+    record: &ClaimRecord,
+    demand: &mut Demand,
+) -> Result<(), EarlyOutcome> {
+    let Some(volume) = inventory.persistent_volumes().get(record.volume) else {
+        return Err(Outcome::Failed(wording::volume_not_found(&record.claim)));
+    };
+    if let Some(affinity) = &volume.affinity {
+        demand.require(NodeTest::Allows(affinity.clone()), Cause::VolumeAffinity);
+    }
+    demand.size = record.request().beyond(Bytes(volume.capacity));
+    Ok(())
+}
+
+/// An unbound claim goes where its class can make a volume for it.
+fn restrict_unbound(
+    inventory: &Inventory,
+    record: &ClaimRecord,
+    class: &Class,
+    demand: &mut Demand,
+) -> Result<(), EarlyOutcome> {
+    if let Placement::Invalid(why) = &class.placement {
+        return Err(Outcome::Failed(wording::invalid_class(class, why)));
+    }
+    if !inventory.is_listed() {
+        return Err(Outcome::Closed);
+    }
+    if matches!(class.placement, Placement::Anywhere) || inventory.classes().is_unpublished(class) {
+        demand.needs_space = false;
+        demand.destination = Destination::Fixed(PoolChoice::Unmetered);
+    }
+    if let Some(node) = record.selected_node {
+        restrict_to_pin(inventory, node, class, demand);
+    }
+    if let Some(topologies) = &class.allowed_topologies {
+        demand.require(NodeTest::Allows(topologies.clone()), Cause::AllowedTopologies);
+    }
+    restrict_to_origin(inventory, record, class, demand);
+    Ok(())
+}
+
+fn restrict_to_pin(inventory: &Inventory, node: NodeId, class: &Class, demand: &mut Demand) {
+    let has_no_pool = matches!(demand.choice_on(node), PoolChoice::Closed { expected_in: None, .. });
+    // A replicated volume can be used from a node that has no pool.
+    let needs_pool = !matches!(class.placement, Placement::Replicated);
+    if inventory.nodes().is_gone(node) {
+        demand.require(NodeTest::Never, Cause::PinnedNodeGone);
+    } else if has_no_pool && needs_pool {
+        demand.require(NodeTest::Never, Cause::PinnedPoolGone);
+    } else {
+        demand.require(NodeTest::only([node]), Cause::PinnedElsewhere);
+    }
+}
+
+/// A clone or a restore is made where its data lies.
+fn restrict_to_origin(inventory: &Inventory, record: &ClaimRecord, class: &Class, demand: &mut Demand) {
+    if matches!(class.placement, Placement::Replicated | Placement::Anywhere) {
+        return;
+    }
+    let Some(origin) = origin_of(inventory, record) else { return };
+    match origin {
+        Origin::Pools(pools) => {
+            let nodes = pools.iter().flat_map(|&pool| &inventory.reports()[pool].nodes);
+            demand.require(NodeTest::only(nodes.copied()), Cause::SourceElsewhere);
+            if class.placement.clones_into_source_pool() {
+                let choice = PoolChoice::every(pools).closed_if_unready(inventory.reports());
+                demand.destination = Destination::Fixed(choice);
+            }
+        }
+        Origin::Node(node) => demand.require(NodeTest::only([node]), Cause::SourceElsewhere),
+        Origin::Affinity(affinity) => demand.require(NodeTest::Allows(affinity), Cause::SourceElsewhere),
+        // Nothing is known of such a driver but its capacity, and it may well be able to restore on any node.
+        Origin::Unknown if matches!(class.placement, Placement::Published { .. }) => {}
+        Origin::Unknown => demand.require(NodeTest::Never, Cause::SourceUnknown),
+    }
+}

@@ -1,0 +1,146 @@
+//! Everything that is held for one volume.
+//!
+//! A volume can be held for three reasons at once: the cluster's state, a caller of the reservation API, and an
+//! offer to the scheduler. It will be made only once, so a pool counts only the largest of the three.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::part::{HoldPart, HoldState};
+use super::sizes::PoolSizes;
+use crate::id::{PodId, PoolId, VolumeId};
+use crate::time::Time;
+
+/// What a filter held for one claim.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Offer {
+    pub part: HoldPart,
+    pub pod: PodId,
+    /// Whether the scheduler will pin the claim. It pins neither hints nor bound claims.
+    pub will_be_pinned: bool,
+    /// The claim had been offered or pinned before, so events of that attempt may still arrive.
+    pub retried: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Hold {
+    pub name: Arc<str>,
+    /// The volume that the space is held for.
+    pub volume: VolumeId,
+    /// Follows from the claim's state: pinned or growing.
+    pub derived: Option<HoldPart>,
+    /// Made through the reservation API.
+    pub reservation: Option<HoldPart>,
+    pub offer: Option<Offer>,
+    /// Pools in which the volume already is. The offer does not count there, but it does again if the volume is
+    /// deleted, as that of a failed attempt will be.
+    covered: Vec<PoolId>,
+}
+
+/// A live part of a hold, as the balances count it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Counted<'a> {
+    pub state: HoldState,
+    /// All that the part holds in each pool.
+    pub whole: &'a PoolSizes,
+    /// What that adds to the volume and to the hold's earlier parts.
+    pub added: Cow<'a, PoolSizes>,
+}
+
+impl Hold {
+    /// A hold with no part yet.
+    pub fn new(name: Arc<str>, volume: VolumeId, covered: Vec<PoolId>) -> Self {
+        Self { name, volume, derived: None, reservation: None, offer: None, covered }
+    }
+
+    /// The parts that can be firm come first.
+    pub fn parts(&self) -> impl Iterator<Item = &HoldPart> {
+        let offer = self.offer.as_ref().map(|offer| &offer.part);
+        [self.derived.as_ref(), self.reservation.as_ref(), offer].into_iter().flatten()
+    }
+
+    fn parts_mut(&mut self) -> impl Iterator<Item = &mut HoldPart> {
+        let offer = self.offer.as_mut().map(|offer| &mut offer.part);
+        [self.derived.as_mut(), self.reservation.as_mut(), offer].into_iter().flatten()
+    }
+
+    /// Each part with its sizes, less the pools in which the volume's presence suspends it.
+    pub fn uncovered_parts(&self) -> impl Iterator<Item = (&HoldPart, Cow<'_, PoolSizes>)> {
+        let others =
+            self.derived.iter().chain(&self.reservation).map(|part| (part, Cow::Borrowed(&part.sizes)));
+        others.chain(self.offer.iter().map(|offer| (&offer.part, self.without_covered(&offer.part.sizes))))
+    }
+
+    pub fn without_covered<'a>(&self, sizes: &'a PoolSizes) -> Cow<'a, PoolSizes> {
+        let mut sizes = Cow::Borrowed(sizes);
+        for &pool in &self.covered {
+            sizes.to_mut().remove(pool);
+        }
+        sizes
+    }
+
+    /// What each live part adds to the balances.
+    pub fn counted(&self) -> Vec<Counted<'_>> {
+        let mut counted: Vec<Counted<'_>> = Vec::new();
+        for (part, mut added) in self.uncovered_parts().filter(|(part, _)| !part.expired) {
+            if !counted.is_empty() {
+                let held_already = |pool| {
+                    counted.iter().filter_map(|earlier| earlier.whole.get(pool)).max().unwrap_or_default()
+                };
+                added = Cow::Owned(
+                    added.iter().map(|(pool, size)| (pool, size.beyond(held_already(pool)))).collect(),
+                );
+            }
+            counted.push(Counted { state: part.state, whole: &part.sizes, added });
+        }
+        counted
+    }
+
+    pub fn is_covered_in(&self, pool: PoolId) -> bool {
+        self.covered.contains(&pool)
+    }
+
+    /// The reservation, if it is live and its pool has been chosen.
+    pub fn narrowed(&self) -> Option<&HoldPart> {
+        self.reservation.as_ref().filter(|part| part.is_live(HoldState::Narrowed))
+    }
+
+    /// Whether it has an offer that is about to shrink to one pool.
+    pub fn is_settling(&self, now: Time) -> bool {
+        self.offer.as_ref().is_some_and(|offer| offer.will_be_pinned && offer.part.is_settling(now))
+            || self.reservation.as_ref().is_some_and(|part| part.is_settling(now))
+    }
+
+    pub fn next_expiry(&self) -> Option<Time> {
+        let live = self.parts().filter(|part| !part.expired);
+        live.map(|part| part.expires).min().filter(|&expires| expires != Time::NEVER)
+    }
+
+    /// Notes the pools in which the volume now is. The reservation ends for good in those that it has just reached.
+    pub fn set_covered(&mut self, pools: Vec<PoolId>) {
+        if let Some(reservation) = &mut self.reservation {
+            for &pool in pools.iter().filter(|pool| !self.covered.contains(pool)) {
+                reservation.sizes.remove(pool);
+            }
+        }
+        self.covered = pools;
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        for part in self.parts_mut() {
+            part.expired |= part.expires <= now;
+        }
+    }
+
+    pub fn remove_pool(&mut self, pool: PoolId) {
+        for part in self.parts_mut() {
+            part.sizes.remove(pool);
+        }
+    }
+
+    pub fn drop_parts(&mut self, unwanted: impl Fn(&HoldPart) -> bool) {
+        self.derived.take_if(|part| unwanted(part));
+        self.reservation.take_if(|part| unwanted(part));
+        self.offer.take_if(|offer| unwanted(&offer.part));
+    }
+}

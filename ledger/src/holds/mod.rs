@@ -1,0 +1,166 @@
+//! The owner of what has been promised: space for volumes that have not appeared yet, and attachment slots.
+//!
+//! Every change of a hold goes through [`Holds::set`], which moves the balances, the counts and the expiry
+//! with it.
+
+pub(crate) mod attach_offers;
+pub(crate) mod hold;
+pub(crate) mod part;
+pub(crate) mod sizes;
+pub(crate) mod tally;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use self::attach_offers::AttachOffers;
+use self::hold::Hold;
+use self::tally::Tally;
+use crate::collections::Map;
+use crate::id::HoldId;
+use crate::pools::Pools;
+use crate::pools::balance::Firmness;
+use crate::time::Time;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Holds {
+    records: Map<HoldId, Box<Hold>>,
+    /// When the next part of each hold expires.
+    expiries: BTreeSet<(Time, HoldId)>,
+    tally: Tally,
+    attach_offers: AttachOffers,
+    /// Pinned claims whose offer stays until a direct read shows that the pin is not an old one.
+    to_confirm: Vec<Arc<str>>,
+    changed: bool,
+}
+
+impl Holds {
+    pub fn get(&self, id: HoldId) -> Option<&Hold> {
+        self.records.get(&id).map(|hold| &**hold)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (HoldId, &Hold)> {
+        self.records.iter().map(|(id, hold)| (*id, &**hold))
+    }
+
+    pub fn ids_where(&self, wanted: impl Fn(&Hold) -> bool) -> Vec<HoldId> {
+        self.iter().filter(|(_, hold)| wanted(hold)).map(|(id, _)| id).collect()
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn attach_offers(&self) -> &AttachOffers {
+        &self.attach_offers
+    }
+
+    pub fn attach_offers_mut(&mut self) -> &mut AttachOffers {
+        &mut self.attach_offers
+    }
+
+    /// Adds, replaces or removes a hold. Parts with no pool are dropped, and so is a hold with no part.
+    pub fn set(&mut self, id: HoldId, mut new: Option<Hold>, pools: &mut Pools) {
+        if let Some(hold) = &mut new {
+            hold.drop_parts(|part| part.sizes.is_empty());
+        }
+        let new = new.filter(|hold| hold.parts().next().is_some());
+        if self.get(id) == new.as_ref() {
+            return;
+        }
+        self.changed = true;
+        let old = self.records.remove(&id);
+        rebalance(id, old.as_deref(), new.as_ref(), pools);
+        if let Some(old) = old {
+            self.tally.remove(id, &old);
+            if let Some(expires) = old.next_expiry() {
+                self.expiries.remove(&(expires, id));
+            }
+        }
+        if let Some(new) = new {
+            self.tally.add(id, &new);
+            if let Some(expires) = new.next_expiry() {
+                self.expiries.insert((expires, id));
+            }
+            self.records.insert(id, Box::new(new));
+        }
+    }
+
+    /// Changes a hold, if there is one.
+    pub fn edit(&mut self, id: HoldId, pools: &mut Pools, edit: impl FnOnce(&mut Hold)) {
+        if let Some(mut hold) = self.get(id).cloned() {
+            edit(&mut hold);
+            self.set(id, Some(hold), pools);
+        }
+    }
+
+    pub fn has_expiries_due(&self, now: Time) -> bool {
+        self.first_expired(now).is_some() || self.attach_offers.first_expired(now).is_some()
+    }
+
+    /// Stops counting whatever has expired.
+    pub fn expire_due(&mut self, now: Time, pools: &mut Pools) {
+        while let Some(id) = self.first_expired(now) {
+            self.edit(id, pools, |hold| hold.expire(now));
+        }
+        while let Some(claim) = self.attach_offers.first_expired(now) {
+            self.attach_offers.remove(claim);
+        }
+    }
+
+    /// Forgets the parts that have expired, which until now were still shown.
+    pub fn clear_expired(&mut self, pools: &mut Pools) {
+        if self.tally.expired_parts() == 0 {
+            return;
+        }
+        for id in self.ids_where(|hold| hold.parts().any(|part| part.expired)) {
+            self.edit(id, pools, |hold| hold.drop_parts(|part| part.expired));
+        }
+    }
+
+    fn first_expired(&self, now: Time) -> Option<HoldId> {
+        self.expiries.first().filter(|(expires, _)| *expires <= now).map(|&(_, id)| id)
+    }
+
+    pub fn ask_to_confirm(&mut self, claim: Arc<str>) {
+        self.to_confirm.push(claim);
+    }
+
+    pub fn take_claims_to_confirm(&mut self) -> Vec<Arc<str>> {
+        std::mem::take(&mut self.to_confirm)
+    }
+
+    /// Whether a hold or an attachment offer has changed since the last call.
+    pub fn take_changed(&mut self) -> bool {
+        let attach_offers_changed = self.attach_offers.take_changed();
+        std::mem::take(&mut self.changed) || attach_offers_changed
+    }
+}
+
+/// Takes the old state of a hold out of the pools, and puts the new one in.
+fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Pools) {
+    let before = old.map(Hold::counted).unwrap_or_default();
+    let after = new.map(Hold::counted).unwrap_or_default();
+    // Renewing an offer changes only its times, and it may span thousands of pools.
+    if before == after && old.map(|hold| hold.volume) == new.map(|hold| hold.volume) {
+        return;
+    }
+    for part in before {
+        let firmness = part.state.firmness();
+        part.added.iter().for_each(|(pool, size)| pools.release(pool, firmness, size));
+        if firmness == Firmness::Firm {
+            for (pool, _) in part.added.iter() {
+                pools.edit_account(pool, |account| account.end_promise(id));
+            }
+        }
+    }
+    let Some(new) = new else { return };
+    for part in after {
+        let firmness = part.state.firmness();
+        part.added.iter().for_each(|(pool, size)| pools.hold(pool, firmness, size));
+        if firmness == Firmness::Firm {
+            for (pool, size) in part.whole.iter().filter(|&(pool, _)| part.added.contains(pool)) {
+                pools.edit_account(pool, |account| account.promise(id, new.volume, size));
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Claims, as last seen, and what their history says of events that are still to come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::bytes::Bytes;
+use crate::collections::Interner;
+use crate::facts::Claim;
+use crate::id::{ClaimId, ClassId, Id, NodeId, VolumeId};
+use crate::settings::OFFER_TTL;
+use crate::time::Time;
+
+#[derive(Debug, Clone)]
+pub(crate) struct ClaimRecord {
+    pub claim: Claim,
+    pub version: u64,
+    /// The name of its volume, present or future.
+    pub volume: VolumeId,
+    pub selected_node: Option<NodeId>,
+    pub history: History,
+}
+
+impl ClaimRecord {
+    pub fn class(&self) -> Option<ClassId> {
+        self.claim.class.as_deref().map(ClassId::of)
+    }
+
+    pub fn request(&self) -> Bytes {
+        Bytes(self.claim.request)
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.claim.bound_to.is_some()
+    }
+
+    /// The node on which the scheduler has asked for its volume, while that is still awaited.
+    pub fn pinned_node(&self) -> Option<NodeId> {
+        self.selected_node.filter(|_| !self.is_bound() && !self.claim.deleting)
+    }
+}
+
+/// What a claim's present state does not show. Claims, PersistentVolumes and logical volumes come on separate
+/// watches, so the event of a logical volume can arrive after the events that it caused.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct History {
+    /// It has been offered or pinned before.
+    pub attempted: bool,
+    /// It has just been bound. Until then, it keeps its pin if its logical volume has not been seen.
+    pub landing_until: Time,
+    /// It or its PersistentVolume has just grown. Until then, the growth stays held if its logical volume has not
+    /// been seen to grow.
+    pub growing_until: Time,
+}
+
+impl History {
+    /// The history of `claim`, given the last that was seen of the same claim.
+    pub fn following(earlier: Option<&ClaimRecord>, claim: &Claim, is_listed: bool, now: Time) -> Self {
+        let mut history = earlier.map(|earlier| earlier.history).unwrap_or_default();
+        history.attempted |= claim.selected_node.is_some();
+        if claim.bound_to.is_none() {
+            return history;
+        }
+        // A relist or a direct read can skip states, so a claim that is first seen bound may have just been bound
+        // or grown. Those of the first listing are taken to be old.
+        let is_new = earlier.is_none() && is_listed;
+        if is_new || earlier.is_some_and(|earlier| !earlier.is_bound()) {
+            history.landing_until = now + OFFER_TTL;
+        }
+        if is_new || earlier.is_some_and(|earlier| earlier.claim.request < claim.request) {
+            history.growing_until = now + OFFER_TTL;
+        }
+        history
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Claims {
+    /// Boxed, because a third of a tree's places are empty.
+    records: BTreeMap<ClaimId, Box<ClaimRecord>>,
+    by_volume: BTreeMap<VolumeId, ClaimId>,
+    pinned: BTreeSet<(NodeId, ClaimId)>,
+    class_names: Interner<str>,
+}
+
+impl Claims {
+    pub fn get(&self, id: ClaimId) -> Option<&ClaimRecord> {
+        self.records.get(&id).map(|record| &**record)
+    }
+
+    pub fn of_volume(&self, volume: VolumeId) -> Option<ClaimId> {
+        self.by_volume.get(&volume).copied()
+    }
+
+    pub fn ids(&self) -> Vec<ClaimId> {
+        self.records.keys().copied().collect()
+    }
+
+    pub fn pinned(&self) -> Vec<ClaimId> {
+        self.pinned.iter().map(|&(_, id)| id).collect()
+    }
+
+    pub fn pinned_to(&self, node: NodeId) -> Vec<ClaimId> {
+        self.pinned.range((node, ClaimId(Id::MIN))..=(node, ClaimId(Id::MAX))).map(|&(_, id)| id).collect()
+    }
+
+    pub fn edit_history(&mut self, id: ClaimId, edit: impl FnOnce(&mut History)) {
+        if let Some(record) = self.records.get_mut(&id) {
+            edit(&mut record.history);
+        }
+    }
+
+    pub fn remove(&mut self, id: ClaimId) -> Option<Box<ClaimRecord>> {
+        let record = self.records.remove(&id)?;
+        if self.of_volume(record.volume) == Some(id) {
+            self.by_volume.remove(&record.volume);
+        }
+        if let Some(node) = record.pinned_node() {
+            self.pinned.remove(&(node, id));
+        }
+        Some(record)
+    }
+
+    pub(super) fn insert(&mut self, id: ClaimId, mut record: ClaimRecord) {
+        self.remove(id);
+        record.claim.class = record.claim.class.map(|name| self.class_names.intern(name));
+        if let Some(node) = record.pinned_node() {
+            self.pinned.insert((node, id));
+        }
+        self.by_volume.insert(record.volume, id);
+        self.records.insert(id, Box::new(record));
+    }
+
+    /// Copies a record into an excerpt, where it can then be found by its ID alone.
+    pub(super) fn copy_record(&mut self, id: ClaimId, record: &ClaimRecord) {
+        self.records.insert(id, Box::new(record.clone()));
+    }
+
+    pub(super) fn copy_pins_from(&mut self, other: &Self) {
+        self.pinned.clone_from(&other.pinned);
+    }
+
+    pub(super) fn forget_unused_values(&mut self) {
+        self.class_names.forget_unused();
+    }
+}

@@ -1,0 +1,383 @@
+//! The owner of the facts: what the cluster was last seen to contain. It knows nothing of space or of holds.
+//!
+//! Each kind has a table of its own. [`Inventory`] keeps them consistent with each other, and answers the
+//! questions that need several.
+
+pub(crate) mod attachments;
+pub(crate) mod choice;
+pub(crate) mod claims;
+pub(crate) mod classes;
+pub(crate) mod direct_reads;
+pub(crate) mod layouts;
+pub(crate) mod nodes;
+pub(crate) mod persistent_volumes;
+pub(crate) mod reports;
+pub(crate) mod volumes;
+
+use std::sync::Arc;
+
+use self::attachments::Attachments;
+use self::choice::PoolChoice;
+use self::claims::{ClaimRecord, Claims, History};
+use self::classes::Classes;
+use self::direct_reads::DirectReads;
+use self::layouts::{Chooser, Layout, Layouts};
+use self::nodes::Nodes;
+use self::persistent_volumes::PersistentVolumes;
+use self::reports::Reports;
+use self::volumes::LogicalVolumes;
+use crate::collections::{Map, set_or_remove};
+use crate::facts::{
+    AttachLimits, Claim, Class, DataSource, Link, Mounts, Node, Placement, Provider, Reach, Replica,
+    ReplicaClass, ReplicaPool,
+};
+use crate::id::{ClaimId, ClassId, HoldId, Id, NodeId, PodId, PoolId, VolumeId};
+use crate::settings::DriverId;
+
+/// How far a data source is followed. The longest real chain is snapshot, content, LVM snapshot, volume, and the
+/// bound also ends a cycle.
+pub(crate) const MAX_SOURCE_STEPS: u8 = 6;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Inventory {
+    nodes: Nodes,
+    reports: Reports,
+    classes: Classes,
+    layouts: Layouts,
+    claims: Claims,
+    persistent_volumes: PersistentVolumes,
+    volumes: LogicalVolumes,
+    attachments: Attachments,
+    links: Map<Id, Link>,
+    replicas: Map<VolumeId, Vec<Replica>>,
+    direct_reads: DirectReads,
+    /// False until the switch has been read, so that replicated claims do not pass unchecked meanwhile.
+    replication_off: bool,
+    snapshots_readable: bool,
+    listed: bool,
+}
+
+/// Reading.
+impl Inventory {
+    #[inline]
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    pub fn reports(&self) -> &Reports {
+        &self.reports
+    }
+
+    pub fn classes(&self) -> &Classes {
+        &self.classes
+    }
+
+    pub fn claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    pub fn persistent_volumes(&self) -> &PersistentVolumes {
+        &self.persistent_volumes
+    }
+
+    pub fn volumes(&self) -> &LogicalVolumes {
+        &self.volumes
+    }
+
+    pub fn attachments(&self) -> &Attachments {
+        &self.attachments
+    }
+
+    pub fn direct_reads(&self) -> &DirectReads {
+        &self.direct_reads
+    }
+
+    pub fn link(&self, id: Id) -> Option<&Link> {
+        self.links.get(&id)
+    }
+
+    pub fn replicas(&self, volume: VolumeId) -> Option<&[Replica]> {
+        self.replicas.get(&volume).map(Vec::as_slice)
+    }
+
+    /// False during the first listing, when the facts are incomplete and nothing is derived from them.
+    pub fn is_listed(&self) -> bool {
+        self.listed
+    }
+
+    pub fn is_replication_off(&self) -> bool {
+        self.replication_off
+    }
+
+    pub fn are_snapshots_readable(&self) -> bool {
+        self.snapshots_readable
+    }
+
+    pub fn class_of(&self, record: &ClaimRecord) -> Option<&Arc<Class>> {
+        self.classes.get(record.class()?)
+    }
+
+    /// The claim's own annotation says whose it is; else its class; else its PersistentVolume.
+    pub fn provider_of(&self, record: &ClaimRecord) -> Provider {
+        let stated = |provider: Provider| (provider != Provider::Unstated).then_some(provider);
+        stated(record.claim.provider)
+            .or_else(|| stated(self.class_of(record)?.provider))
+            .or_else(|| stated(self.persistent_volumes.get(record.volume)?.provider))
+            .unwrap_or(Provider::Unstated)
+    }
+
+    /// The volume that a hold is for: that of the claim of its name, or else the one of its name.
+    pub fn volume_for(&self, hold: HoldId) -> VolumeId {
+        self.claims.get(hold.as_claim()).map_or(hold.as_volume(), |record| record.volume)
+    }
+
+    /// The node's pools that have one of the tags.
+    pub fn tagged_pools(&self, node: NodeId, tags: &[Arc<str>]) -> Vec<PoolId> {
+        self.nodes[node].pools.iter().copied().filter(|&pool| self.reports[pool].has_any_tag(tags)).collect()
+    }
+
+    /// Whether the pool is another class's view of the same bytes, whose largest volume does not bind this one.
+    pub fn is_only_shared(&self, class: &Class, pool: PoolId) -> bool {
+        matches!(&class.placement, Placement::Published { tag: own, .. }
+            if !self.reports[pool].has_tag(|tag| *tag == **own))
+    }
+
+    pub fn choice(&self, class: ClassId, node: NodeId) -> PoolChoice {
+        self.chooser().choice(class, node)
+    }
+
+    pub fn layout(&self, class: ClassId) -> Layout {
+        self.layouts.get(class, self.chooser())
+    }
+
+    fn chooser(&self) -> Chooser<'_> {
+        Chooser { classes: &self.classes, nodes: &self.nodes, reports: &self.reports }
+    }
+}
+
+/// Changing.
+impl Inventory {
+    pub fn reports_mut(&mut self) -> &mut Reports {
+        &mut self.reports
+    }
+
+    pub fn claims_mut(&mut self) -> &mut Claims {
+        &mut self.claims
+    }
+
+    pub fn persistent_volumes_mut(&mut self) -> &mut PersistentVolumes {
+        &mut self.persistent_volumes
+    }
+
+    pub fn volumes_mut(&mut self) -> &mut LogicalVolumes {
+        &mut self.volumes
+    }
+
+    pub fn direct_reads_mut(&mut self) -> &mut DirectReads {
+        &mut self.direct_reads
+    }
+
+    pub fn intern_node(&mut self, name: &str) -> NodeId {
+        self.nodes.intern(name)
+    }
+
+    /// Stores or removes a Node object, and gives the node the pools that now select it. Returns the node, unless
+    /// an unknown one was removed.
+    pub fn set_node(&mut self, object: Id, node: Option<Node>) -> Option<NodeId> {
+        let node = match node {
+            Some(node) => self.nodes.insert(object, node),
+            None => self.nodes.remove(object)?,
+        };
+        for pool in self.reports.selecting() {
+            let matches = self.reports[pool].selector().is_some_and(|it| self.nodes[node].matches(it));
+            if matches != self.nodes[node].pools.contains(&pool) {
+                self.nodes.set_has_pool(node, pool, matches);
+                self.reports.set_is_on_node(pool, node, matches);
+            }
+        }
+        Some(node)
+    }
+
+    /// Puts the pool on the nodes that its report now reaches, and returns those that it was on.
+    pub fn move_pool(&mut self, pool: PoolId) -> Vec<NodeId> {
+        let nodes = match self.reports[pool].report().map(|report| &report.reach) {
+            None => Vec::new(),
+            Some(Reach::Nodes(names)) => names.iter().map(|name| self.nodes.intern(name)).collect(),
+            Some(Reach::Selected(selector)) => {
+                self.nodes.ids().filter(|&node| self.nodes[node].matches(selector)).collect()
+            }
+        };
+        let former = self.reports.replace_nodes(pool, nodes);
+        for &node in &former {
+            self.nodes.set_has_pool(node, pool, false);
+        }
+        for &node in &self.reports[pool].nodes {
+            self.nodes.set_has_pool(node, pool, true);
+        }
+        former
+    }
+
+    /// Brings the cached layouts up to date with a node whose pools have changed.
+    pub fn refresh_layouts(&mut self, node: NodeId) {
+        let Self { classes, nodes, reports, layouts, .. } = self;
+        layouts.refresh(node, Chooser { classes, nodes, reports });
+    }
+
+    /// Caches the layout of the claim's class, if a question about the claim would read it.
+    pub fn cache_layout_for(&mut self, claim: ClaimId) {
+        let Some(record) = self.claims.get(claim) else { return };
+        if self.listed
+            && matches!(self.provider_of(record), Provider::Managed(_))
+            && let Some(class) = record.class().filter(|&class| self.classes.get(class).is_some())
+        {
+            let Self { classes, nodes, reports, layouts, .. } = self;
+            layouts.cache(class, Chooser { classes, nodes, reports });
+        }
+    }
+
+    pub fn set_class(&mut self, id: ClassId, class: Option<Box<Class>>) {
+        self.classes.set(id, class, &mut self.reports);
+        self.layouts.clear();
+    }
+
+    pub fn set_replica_class(&mut self, id: ClassId, class: Option<ReplicaClass>) {
+        self.classes.set_replica_class(id, class);
+        self.layouts.clear();
+    }
+
+    pub fn set_replica_pool(&mut self, id: Id, pool: Option<ReplicaPool>) {
+        self.classes.set_replica_pool(id, pool, &mut self.reports);
+        self.layouts.clear();
+    }
+
+    pub fn set_publishes(&mut self, driver: DriverId, publishes: bool) {
+        self.classes.set_publishes(driver, publishes);
+    }
+
+    pub fn insert_claim(&mut self, id: ClaimId, version: u64, mut claim: Claim, history: History) {
+        let selected_node = claim.selected_node.as_deref().map(|name| self.nodes.intern(name));
+        // The claims of one node share its copy of the name.
+        claim.selected_node = selected_node.map(|node| self.nodes[node].name.clone());
+        let volume =
+            VolumeId(claim.bound_to.as_ref().map_or(claim.own_volume, |name| Id::of(&name.to_string())));
+        self.claims.insert(id, ClaimRecord { claim, version, volume, selected_node, history });
+    }
+
+    pub fn set_attach_limits(&mut self, object: Id, limits: Option<AttachLimits>) {
+        self.attachments.remove_limits(object);
+        if let Some(AttachLimits { node, limits }) = limits.filter(|it| !it.limits.is_empty()) {
+            self.attachments.insert_limits(object, self.nodes.intern(&node), limits);
+        }
+    }
+
+    pub fn set_mounts(&mut self, pod: PodId, mounts: Option<Mounts>) {
+        self.attachments.remove_pod(pod);
+        if let Some(Mounts { node, claims }) = mounts {
+            self.attachments.insert_pod(
+                pod,
+                self.nodes.intern(&node),
+                claims.into_iter().map(ClaimId).collect(),
+            );
+        }
+    }
+
+    pub fn set_link(&mut self, id: Id, link: Option<Link>) {
+        set_or_remove(&mut self.links, id, link);
+    }
+
+    pub fn set_replicas(&mut self, volume: VolumeId, replicas: Option<Vec<Replica>>) {
+        set_or_remove(&mut self.replicas, volume, replicas);
+    }
+
+    pub fn set_replication(&mut self, on: bool) {
+        self.replication_off = !on;
+    }
+
+    pub fn set_snapshots_readable(&mut self, readable: bool) {
+        self.snapshots_readable = readable;
+    }
+
+    pub fn set_listed(&mut self) {
+        self.listed = true;
+    }
+
+    pub fn forget_unused_values(&mut self) {
+        self.claims.forget_unused_values();
+        self.persistent_volumes.forget_unused_values();
+    }
+}
+
+/// Copying, for a sketch.
+impl Inventory {
+    /// The nodes, pools and classes, and of the claims and volumes only what `sources` lead to and what attachment
+    /// limits are checked against.
+    pub fn excerpt(&self, sources: &[DataSource]) -> Self {
+        let mut copy = Self {
+            nodes: self.nodes.clone(),
+            reports: self.reports.excerpt(),
+            classes: self.classes.clone(),
+            layouts: self.layouts.clone(),
+            replication_off: self.replication_off,
+            snapshots_readable: self.snapshots_readable,
+            listed: self.listed,
+            ..Self::default()
+        };
+        if self.attachments.has_limits() {
+            copy.attachments = self.attachments.clone();
+            copy.claims.copy_pins_from(&self.claims);
+            for claim in self.attachments.in_use_under_limits() {
+                self.copy_claim(claim, &mut copy);
+            }
+            // Supposing a class derives every pin anew. A pinned claim whose volume had been left out would then
+            // be held again, on top of that volume's charge in the balance.
+            for claim in self.claims.pinned() {
+                self.copy_source(DataSource::Claim(claim.0), MAX_SOURCE_STEPS, &mut copy);
+            }
+        }
+        for &source in sources {
+            self.copy_source(source, MAX_SOURCE_STEPS, &mut copy);
+        }
+        copy
+    }
+
+    /// Copies a claim and its PersistentVolume.
+    fn copy_claim(&self, id: ClaimId, copy: &mut Self) -> Option<&ClaimRecord> {
+        let record = self.claims.get(id)?;
+        copy.claims.copy_record(id, record);
+        if let Some(volume) = self.persistent_volumes.get(record.volume) {
+            copy.persistent_volumes.insert(record.volume, volume.clone());
+        }
+        Some(record)
+    }
+
+    /// Copies `source`, and whatever it leads to within `steps`.
+    fn copy_source(&self, source: DataSource, steps: u8, copy: &mut Self) {
+        let mut onward = Vec::new();
+        match source {
+            DataSource::Claim(id) => {
+                if let Some(record) = self.copy_claim(ClaimId(id), copy) {
+                    onward.push(DataSource::Volume(record.volume.0));
+                    onward.extend(record.claim.source.as_deref());
+                }
+            }
+            DataSource::Volume(name) => {
+                let name = VolumeId(name);
+                for (id, record) in self.volumes.with_replicas(name) {
+                    copy.volumes.insert(id, record.clone());
+                }
+                copy.set_replicas(name, self.replicas.get(&name).cloned());
+            }
+            DataSource::Link(id) => {
+                if let Some(link) = self.link(id) {
+                    onward.extend(&link.to);
+                    copy.links.insert(id, link.clone());
+                }
+            }
+        }
+        if let Some(steps) = steps.checked_sub(1) {
+            for next in onward {
+                self.copy_source(next, steps, copy);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Nodes: their names, labels and pools.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use crate::collections::Map;
+use crate::facts::Node;
+use crate::id::{Id, NodeId, PoolId, ZoneId};
+use crate::labels::{Labels, Selector};
+use crate::names::{NameIndex, NodeNames};
+
+/// A name that some fact has used for a node. There may be no Node object of that name.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct NodeRecord {
+    pub name: Arc<str>,
+    /// `None` while there is no Node object.
+    pub labels: Option<Arc<Labels>>,
+    pub zone: Option<ZoneId>,
+    pub deleted: bool,
+    pub pools: Vec<PoolId>,
+}
+
+impl NodeRecord {
+    /// Whether there is a Node object, and it matches.
+    pub fn matches(&self, selector: &Selector) -> bool {
+        self.labels.is_some() && selector.matches(&self.name, self.labels.as_deref())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Nodes {
+    /// By node. The first is [`NodeId::UNKNOWN`].
+    records: Vec<NodeRecord>,
+    by_name: NameIndex,
+    /// The nodes that have a Node object, by the object's ID.
+    by_object: Map<Id, NodeId>,
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self {
+            records: vec![NodeRecord::default()],
+            by_name: NameIndex::default(),
+            by_object: Map::default(),
+        }
+    }
+}
+
+impl Nodes {
+    #[inline]
+    pub fn find(&self, name: &str) -> NodeId {
+        self.by_name.get(name).map_or(NodeId::UNKNOWN, |number| NodeId::at(number as usize))
+    }
+
+    pub fn find_all(&self, names: &NodeNames) -> Vec<NodeId> {
+        names.iter().map(|name| self.find(name)).collect()
+    }
+
+    /// One more than the highest node number.
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    /// Every node but [`NodeId::UNKNOWN`].
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (1..self.records.len()).map(NodeId::at)
+    }
+
+    /// Whether the node was deleted, or is missing from a cluster whose nodes are known.
+    pub fn is_gone(&self, id: NodeId) -> bool {
+        let node = &self[id];
+        node.deleted || (node.labels.is_none() && node.pools.is_empty() && !self.by_object.is_empty())
+    }
+
+    /// Whether the Node object is known as it is. Most of its events are changes of status, which say nothing new.
+    pub fn knows(&self, node: &Node) -> bool {
+        self[self.find(&node.name)].labels.as_deref() == Some(&node.labels)
+    }
+
+    pub(super) fn intern(&mut self, name: &str) -> NodeId {
+        let known = self.find(name);
+        if known != NodeId::UNKNOWN {
+            return known;
+        }
+        let number = self.records.len();
+        self.by_name.insert(name, number as u32);
+        self.records.push(NodeRecord { name: name.into(), ..NodeRecord::default() });
+        NodeId::at(number)
+    }
+
+    pub(super) fn insert(&mut self, object: Id, node: Node) -> NodeId {
+        let id = self.intern(&node.name);
+        let record = &mut self.records[id.index()];
+        record.labels = Some(Arc::new(node.labels));
+        record.zone = node.zone.map(ZoneId);
+        record.deleted = false;
+        self.by_object.insert(object, id);
+        id
+    }
+
+    pub(super) fn remove(&mut self, object: Id) -> Option<NodeId> {
+        let id = self.by_object.remove(&object)?;
+        let record = &mut self.records[id.index()];
+        record.labels = None;
+        record.zone = None;
+        record.deleted = true;
+        Some(id)
+    }
+
+    pub(super) fn set_has_pool(&mut self, node: NodeId, pool: PoolId, has_it: bool) {
+        let pools = &mut self.records[node.index()].pools;
+        pools.retain(|&other| other != pool);
+        pools.extend(has_it.then_some(pool));
+    }
+}
+
+impl Index<NodeId> for Nodes {
+    type Output = NodeRecord;
+
+    #[inline]
+    fn index(&self, id: NodeId) -> &NodeRecord {
+        &self.records[id.index()]
+    }
+}

@@ -1,0 +1,184 @@
+//! The names of pools, what was last reported of each, and the nodes that it is on.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+use std::sync::Arc;
+
+use crate::collections::Map;
+use crate::facts::{PoolReport, Reach};
+use crate::id::{Id, NodeId, PoolId};
+use crate::labels::Selector;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PoolRecord {
+    pub name: Arc<str>,
+    pub nodes: Vec<NodeId>,
+    report: Option<Arc<PoolReport>>,
+}
+
+impl PoolRecord {
+    /// `None` while the pool is only a name that a class or a volume mentions.
+    pub fn report(&self) -> Option<&PoolReport> {
+        self.report.as_deref()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.report().is_some_and(|report| report.ready && report.fault.is_none())
+    }
+
+    /// Why its figures cannot be read.
+    pub fn fault(&self) -> Option<&Arc<str>> {
+        self.report()?.fault.as_ref()
+    }
+
+    pub fn has_tag(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        self.report().is_some_and(|report| report.tags.iter().any(|tag| wanted(tag)))
+    }
+
+    pub fn has_any_tag(&self, tags: &[Arc<str>]) -> bool {
+        self.has_tag(|tag| tags.iter().any(|wanted| **wanted == *tag))
+    }
+
+    /// The selector of a pool that reaches its nodes by label.
+    pub(super) fn selector(&self) -> Option<&Selector> {
+        match &self.report()?.reach {
+            Reach::Selected(selector) => Some(selector),
+            Reach::Nodes(_) => None,
+        }
+    }
+}
+
+/// How a pool's new report differs from its last. When a pool comes or goes, everything does.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ReportChange {
+    /// The total or the extent, which the sizes of its volumes depend on.
+    pub sizing: bool,
+    /// The nodes that it is on.
+    pub reach: bool,
+    /// Anything that decides whether a class chooses it, or what a pin holds in it.
+    pub choice: bool,
+}
+
+impl ReportChange {
+    fn between(old: Option<&PoolReport>, new: Option<&PoolReport>) -> Self {
+        let (Some(old), Some(new)) = (old, new) else {
+            return Self { sizing: true, reach: true, choice: true };
+        };
+        let (reach, extent) = (old.reach != new.reach, old.extent != new.extent);
+        Self {
+            sizing: extent || old.total != new.total,
+            reach,
+            choice: reach
+                || extent
+                || old.tags != new.tags
+                || old.ready != new.ready
+                || old.fault != new.fault,
+        }
+    }
+}
+
+/// A report, and the object that made it.
+#[derive(Debug, Clone)]
+struct Filed {
+    reporter: Id,
+    report: Arc<PoolReport>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Reports {
+    records: Vec<PoolRecord>,
+    by_name: Map<Arc<str>, PoolId>,
+    /// By pool, the latest last. Several objects may report on one pool for a while, and only the latest counts.
+    filed: Vec<Vec<Filed>>,
+    by_reporter: BTreeSet<(Id, PoolId)>,
+    /// Pools that reach their nodes by label.
+    selecting: BTreeSet<PoolId>,
+}
+
+impl Reports {
+    pub fn find(&self, name: &str) -> Option<PoolId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// One more than the highest pool number.
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn intern(&mut self, name: &str) -> PoolId {
+        if let Some(known) = self.find(name) {
+            return known;
+        }
+        let (id, name) = (PoolId::at(self.records.len()), Arc::<str>::from(name));
+        self.by_name.insert(name.clone(), id);
+        self.records.push(PoolRecord { name, ..PoolRecord::default() });
+        id
+    }
+
+    /// Replaces what one object reports, and returns the pools that it has dropped and then those that it reports.
+    /// Each keeps its present report until [`Reports::adopt_latest`].
+    pub fn file(&mut self, reporter: Id, reports: Vec<PoolReport>) -> Vec<PoolId> {
+        let formerly =
+            self.by_reporter.extract_if((reporter, PoolId::MIN)..=(reporter, PoolId::MAX), |_| true);
+        let mut pools: Vec<PoolId> = formerly.map(|(_, pool)| pool).collect();
+        for pool in &pools {
+            self.filed[pool.index()].retain(|filed| filed.reporter != reporter);
+        }
+        let mut reported = Vec::with_capacity(reports.len());
+        for report in reports {
+            let pool = self.intern(&report.name);
+            let report = Arc::new(PoolReport { name: self[pool].name.clone(), ..report });
+            self.filed.resize_with(self.records.len(), Vec::new);
+            let filed = &mut self.filed[pool.index()];
+            filed.reserve_exact(1);
+            filed.push(Filed { reporter, report });
+            self.by_reporter.insert((reporter, pool));
+            reported.push(pool);
+        }
+        pools.retain(|pool| !reported.contains(pool));
+        pools.extend(reported);
+        pools
+    }
+
+    /// Makes the last report that was filed on the pool the one that counts.
+    pub fn adopt_latest(&mut self, pool: PoolId) -> ReportChange {
+        let latest = self.filed[pool.index()].last().map(|filed| filed.report.clone());
+        let record = &mut self.records[pool.index()];
+        let change = ReportChange::between(record.report(), latest.as_deref());
+        record.report = latest;
+        if record.selector().is_some() {
+            self.selecting.insert(pool);
+        } else {
+            self.selecting.remove(&pool);
+        }
+        change
+    }
+
+    /// A copy that knows the present reports, but not who made them.
+    pub(super) fn excerpt(&self) -> Self {
+        Self { records: self.records.clone(), by_name: self.by_name.clone(), ..Self::default() }
+    }
+
+    pub(super) fn selecting(&self) -> Vec<PoolId> {
+        self.selecting.iter().copied().collect()
+    }
+
+    /// Returns the nodes that the pool was on.
+    pub(super) fn replace_nodes(&mut self, pool: PoolId, nodes: Vec<NodeId>) -> Vec<NodeId> {
+        std::mem::replace(&mut self.records[pool.index()].nodes, nodes)
+    }
+
+    pub(super) fn set_is_on_node(&mut self, pool: PoolId, node: NodeId, is_on_it: bool) {
+        let nodes = &mut self.records[pool.index()].nodes;
+        nodes.retain(|&other| other != node);
+        nodes.extend(is_on_it.then_some(node));
+    }
+}
+
+impl Index<PoolId> for Reports {
+    type Output = PoolRecord;
+
+    fn index(&self, id: PoolId) -> &PoolRecord {
+        &self.records[id.index()]
+    }
+}

@@ -1,0 +1,118 @@
+//! Logical volumes, and the pools that each lies in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::bytes::Bytes;
+use crate::facts::{Phase, VolumeSize};
+use crate::id::{Id, NodeId, PoolId, VolumeId};
+use crate::time::Time;
+
+#[derive(Debug, Clone)]
+pub(crate) struct VolumeRecord {
+    /// The PersistentVolume that it backs. That is its own name, unless it is a replica.
+    pub owner: VolumeId,
+    pub home: Home,
+    pub size: VolumeSize,
+    pub actual_size: Option<Bytes>,
+    pub phase: Phase,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Home {
+    Pool(PoolId),
+    Tagged(Box<TaggedHome>),
+}
+
+/// The home of a volume whose pool is known only by its node and a tag.
+#[derive(Debug, Clone)]
+pub(crate) struct TaggedHome {
+    pub node: NodeId,
+    pub tags: Arc<[Arc<str>]>,
+    /// The node's pools that have one of the tags. The volume is charged in all of them.
+    pub pools: Vec<PoolId>,
+    /// When the volume reached its present size; `None` if that was long ago.
+    pub landed_at: Option<Time>,
+    /// The volume is inferred from a bound claim, because its driver has no volume resources.
+    pub implied: bool,
+}
+
+impl VolumeRecord {
+    pub fn pools(&self) -> &[PoolId] {
+        match &self.home {
+            Home::Pool(pool) => std::slice::from_ref(pool),
+            Home::Tagged(home) => &home.pools,
+        }
+    }
+
+    pub fn tagged_home(&self) -> Option<&TaggedHome> {
+        match &self.home {
+            Home::Pool(_) => None,
+            Home::Tagged(home) => Some(home),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LogicalVolumes {
+    /// Boxed, because a third of a tree's places are empty.
+    records: BTreeMap<VolumeId, Box<VolumeRecord>>,
+    /// Owner and volume, for the few volumes that are not named after their owner.
+    replicas: BTreeSet<(VolumeId, VolumeId)>,
+    tagged: BTreeSet<(NodeId, VolumeId)>,
+}
+
+const FIRST: VolumeId = VolumeId(Id::MIN);
+const LAST: VolumeId = VolumeId(Id::MAX);
+
+impl LogicalVolumes {
+    pub fn get(&self, id: VolumeId) -> Option<&VolumeRecord> {
+        self.records.get(&id).map(|record| &**record)
+    }
+
+    /// The volume, if only a claim implies it.
+    pub fn implied(&self, id: VolumeId) -> Option<&VolumeRecord> {
+        self.get(id).filter(|record| record.tagged_home().is_some_and(|home| home.implied))
+    }
+
+    /// The volume of this name, and the replicas that it owns.
+    pub fn with_replicas(&self, name: VolumeId) -> impl Iterator<Item = (VolumeId, &VolumeRecord)> {
+        let replicas = self.replicas.range((name, FIRST)..=(name, LAST)).map(|&(_, replica)| replica);
+        std::iter::once(name).chain(replicas).filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    /// The pools that have the volume of this name, or a replica of it.
+    pub fn pools_of(&self, name: VolumeId) -> Vec<PoolId> {
+        self.with_replicas(name).flat_map(|(_, record)| record.pools()).copied().collect()
+    }
+
+    /// Whether the volume of this name, or a replica of it, has been made.
+    pub fn is_on_disk(&self, name: VolumeId) -> bool {
+        self.with_replicas(name)
+            .any(|(_, record)| record.actual_size.is_some() || record.phase == Phase::Created)
+    }
+
+    pub fn tagged_on(&self, node: NodeId) -> Vec<VolumeId> {
+        self.tagged.range((node, FIRST)..=(node, LAST)).map(|&(_, id)| id).collect()
+    }
+
+    pub fn insert(&mut self, id: VolumeId, record: VolumeRecord) {
+        self.remove(id);
+        if record.owner != id {
+            self.replicas.insert((record.owner, id));
+        }
+        if let Some(home) = record.tagged_home() {
+            self.tagged.insert((home.node, id));
+        }
+        self.records.insert(id, Box::new(record));
+    }
+
+    pub fn remove(&mut self, id: VolumeId) -> Option<VolumeRecord> {
+        let record = self.records.remove(&id)?;
+        self.replicas.remove(&(record.owner, id));
+        if let Some(home) = record.tagged_home() {
+            self.tagged.remove(&(home.node, id));
+        }
+        Some(*record)
+    }
+}

@@ -1,0 +1,275 @@
+//! The ledger's public methods. Each is a question put to `decide`, or a change that `update` makes in a
+//! transaction.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::bytes::Bytes;
+use crate::decide::filter::{self, Finding};
+use crate::decide::{figures, resolve, score};
+use crate::facts::Change;
+use crate::holds::part::HoldState;
+use crate::id::{ClaimId, HoldId, Id, PoolId};
+use crate::names::NodeNames;
+use crate::refused_pods::RefusedPods;
+use crate::request::{Access, Grant, Outcome, Pod, Reservation, TooManyReservations, Verdicts};
+use crate::settings::Settings;
+use crate::state::State;
+use crate::time::Time;
+use crate::update::offers::{self, Withdrawal};
+use crate::update::{intake, reservations};
+use crate::view::{HoldView, PoolView};
+
+/// Everything that Headroom knows and has promised.
+#[derive(Clone)]
+pub struct Ledger {
+    state: State,
+    refused_pods: RefusedPods,
+}
+
+/// Facts and time.
+impl Ledger {
+    /// An empty ledger. Apply what exists, then call [`Ledger::finish_listing`].
+    pub fn new(settings: Settings) -> Self {
+        Self::from_state(State::new(settings))
+    }
+
+    pub(crate) fn from_state(state: State) -> Self {
+        Self { state, refused_pods: RefusedPods::default() }
+    }
+
+    /// Takes in a watcher's event.
+    pub fn apply(&mut self, change: Change, now: Time) {
+        self.state.transaction(now, |tx| intake::apply(tx, change));
+    }
+
+    /// Takes in a claim, PersistentVolume or class that was read directly, until the watcher catches up.
+    pub fn assume(&mut self, change: Change, now: Time) {
+        self.state.transaction(now, |tx| intake::assume(tx, change));
+    }
+
+    /// Says that every kind has been listed once, and derives the holds and the free space.
+    pub fn finish_listing(&mut self, now: Time) {
+        self.state.transaction(now, intake::finish_listing);
+    }
+
+    /// Lets time pass: expired holds stop counting, and reports that have had their time are believed.
+    /// Every call that takes `now` does this first.
+    pub fn advance(&mut self, now: Time) {
+        self.state.transaction(now, |_| ());
+    }
+
+    /// Clears the holds that have expired, and the objects that were read directly and never seen by a watcher.
+    pub fn sweep(&mut self, now: Time) {
+        let lapsed = self.state.transaction(now, |tx| {
+            tx.clear_expired_holds();
+            tx.direct_reads_mut().take_lapsed(now)
+        });
+        for object in lapsed {
+            self.state.transaction(now, |tx| intake::store(tx, object.removal()));
+        }
+        self.state.forget_unused_values();
+    }
+
+    /// Says that the watches have delivered everything that was due by `time`. The default is for ever.
+    ///
+    /// A pool's doubts are settled only up to that time, because a watch that has died in silence must not
+    /// make a volume look reported. Those that it makes due are settled at once.
+    pub fn set_heard_through(&mut self, time: Time) {
+        let now = self.state.now();
+        self.state.transaction(now, |tx| tx.pools_mut().set_heard_through(time, now));
+    }
+
+    /// [`Ledger::set_heard_through`] for a caller that knows only whether a watch is broken.
+    pub fn set_reports_delayed(&mut self, delayed: bool) {
+        self.set_heard_through(if delayed { Time::default() } else { Time::NEVER });
+    }
+}
+
+/// The scheduler's requests.
+impl Ledger {
+    /// Judges each node for the pod, and holds its claims' space on every node that passes.
+    pub fn filter(&mut self, pod: &Pod, names: &NodeNames, access: Access, now: Time) -> Outcome<Verdicts> {
+        self.cache_layouts(pod);
+        let finding = self.state.transaction(now, |tx| {
+            let finding = filter::filter(tx, pod, names, access);
+            match &finding {
+                Finding::Fits(fit) => offers::make(tx, pod, fit),
+                Finding::Refused { .. } => offers::withdraw(tx, pod, Withdrawal::Refused),
+                Finding::AnswerOnly(_) => {}
+            }
+            finding
+        });
+        // After the transaction, so that a refusal is remembered with the revision that its withdrawal made.
+        match finding {
+            Finding::Fits(fit) => {
+                self.refused_pods.forget(pod.pod_id());
+                Outcome::Decided(fit.verdicts)
+            }
+            Finding::Refused { outcome, nodes } => {
+                self.refused_pods.remember(pod, &nodes, &self.state);
+                outcome
+            }
+            Finding::AnswerOnly(outcome) => outcome,
+        }
+    }
+
+    /// Scores each node, and gives up what the pod was offered on any other.
+    pub fn prioritize(
+        &mut self,
+        pod: &Pod,
+        names: &NodeNames,
+        access: Access,
+        now: Time,
+    ) -> Outcome<Vec<u8>> {
+        self.cache_layouts(pod);
+        self.state.transaction(now, |tx| {
+            let demands = match resolve::demands(tx, pod, access.may_grant) {
+                Ok(demands) => demands,
+                Err(early) => return early.into_outcome(),
+            };
+            let nodes = tx.inventory().nodes().find_all(names);
+            let scores = score::scores(tx, &demands, &nodes);
+            if access.may_hold {
+                offers::narrow(tx, &demands, &nodes);
+            }
+            Outcome::Decided(scores)
+        })
+    }
+
+    /// Takes back what was offered to this pod, as when its caller has gone.
+    pub fn withdraw(&mut self, pod: &Pod) {
+        self.state.transaction(self.state.now(), |tx| offers::withdraw(tx, pod, Withdrawal::Undelivered));
+    }
+
+    /// The claims, as `namespace/name`, to read directly and pass to [`Ledger::confirm`].
+    ///
+    /// When a claim is offered a second time, a pin that arrives next may belong to the first attempt and be
+    /// about to be withdrawn. So the offer stays beside the pin until a read shows that the pin is current.
+    pub fn take_claims_to_confirm(&mut self) -> Vec<Arc<str>> {
+        self.state.transaction(self.state.now(), |tx| tx.take_claims_to_confirm())
+    }
+
+    /// Reports a direct read of the claim that began at `read_at`. Pass its result to [`Ledger::assume`] first.
+    ///
+    /// If the claim no longer `exists`, its offer stays. The ledger may have the first attempt's pin to node A,
+    /// while the second attempt pinned the claim to node B, began its volume there, and saw the claim deleted. The
+    /// read cannot tell of that, and only the offer holds the space on B.
+    pub fn confirm(&mut self, id: Id, exists: bool, read_at: Time, now: Time) {
+        self.state.transaction(now, |tx| {
+            if exists {
+                offers::confirm_pin(tx, ClaimId(id), read_at);
+            }
+        });
+    }
+
+    /// Whether a refused pod would now pass. Each call checks a few of them in turn, and forgets those that
+    /// it answers true for.
+    pub fn should_wake(&mut self, now: Time) -> bool {
+        self.advance(now);
+        self.refused_pods.should_wake(&mut self.state)
+    }
+
+    pub(crate) fn cache_layouts(&mut self, pod: &Pod) {
+        self.state.cache_layouts(pod.claim_ids());
+    }
+}
+
+/// The reservation API.
+impl Ledger {
+    /// Holds `size` in each named pool that has it, in place of what this name held, and returns those pools,
+    /// best first. If none has it, the name keeps what it held.
+    pub fn reserve(
+        &mut self,
+        name: &Arc<str>,
+        size: i64,
+        pools: &[impl AsRef<str>],
+        ttl: Duration,
+        now: Time,
+    ) -> Result<Vec<Grant>, TooManyReservations> {
+        self.state.transaction(now, |tx| reservations::reserve(tx, name, Bytes(size), pools, ttl))
+    }
+
+    /// Keeps the name's reservation in one pool only, for a new `ttl`. It never adds a pool, and never revives
+    /// a reservation that has expired. Returns whether the pool is now held.
+    pub fn narrow(&mut self, name: &str, pool: &str, ttl: Duration, now: Time) -> bool {
+        self.state.transaction(now, |tx| reservations::narrow(tx, HoldId::of(name), pool, ttl))
+    }
+
+    /// Ends the name's reservation.
+    pub fn remove(&mut self, name: &str, now: Time) {
+        self.state.transaction(now, |tx| tx.edit_hold(HoldId::of(name), |hold| hold.reservation = None));
+    }
+
+    /// Takes back a stored reservation, without asking whether it fits: it was promised already.
+    pub fn restore(&mut self, stored: &Reservation, now: Time) {
+        self.state.transaction(now, |tx| reservations::restore(tx, stored));
+    }
+}
+
+/// Figures. [`Ledger::sketch`] is beside the type that it returns.
+impl Ledger {
+    /// Grows whenever an answer may have changed. A dry run, a wait and the mere passing of time leave it alone.
+    pub fn revision(&self) -> u64 {
+        self.state.revision()
+    }
+
+    /// Whether any node limits the volumes of a managed driver, so that pods must be watched.
+    pub fn has_attach_limits(&self) -> bool {
+        self.state.inventory().attachments().has_limits()
+    }
+
+    /// Whether any offer is recent enough that its holder may still be acting on it.
+    pub fn has_fresh_offers(&self) -> bool {
+        let mut parts = self.state.holds().iter().flat_map(|(_, hold)| hold.parts());
+        parts.any(|part| part.is_fresh(self.state.now()))
+    }
+
+    /// The live narrowed reservations, in no set order.
+    pub fn narrowed(&self) -> Vec<Reservation> {
+        let holds = self.state.holds().iter();
+        holds.filter_map(|(_, hold)| figures::narrowed_reservation(&self.state, hold)).collect()
+    }
+
+    /// Changes whenever [`Ledger::narrowed`] does, and costs nothing to read.
+    pub fn narrowed_digest(&self) -> u64 {
+        self.state.holds().tally().narrowed_digest()
+    }
+
+    /// The bound for [`Ledger::pool_views`].
+    pub fn pool_positions(&self) -> usize {
+        self.state.inventory().reports().len()
+    }
+
+    /// The reported pools among these positions. A long list can so be read in slices.
+    pub fn pool_views(&self, positions: Range<usize>) -> Vec<PoolView> {
+        let positions = positions.start..positions.end.min(self.pool_positions());
+        positions.filter_map(|position| figures::pool_view(&self.state, PoolId::at(position))).collect()
+    }
+
+    /// The pool of this name, if it is reported.
+    pub fn pool(&self, name: &str) -> Option<PoolView> {
+        figures::pool_view(&self.state, self.state.inventory().reports().find(name)?)
+    }
+
+    /// Every hold that counts or has just expired, in no set order, each with at most `max_pools` pool names.
+    pub fn hold_views(&self, max_pools: usize) -> Vec<HoldView> {
+        self.hold_views_in(0, 1, max_pools)
+    }
+
+    /// One of `slices` parts of [`Ledger::hold_views`]. A hold stays in its part while others come and go.
+    pub fn hold_views_in(&self, slice: u64, slices: u64, max_pools: usize) -> Vec<HoldView> {
+        let holds = self.state.holds().iter().filter(|(id, _)| id.0.short() % slices.max(1) == slice);
+        holds.flat_map(|(_, hold)| figures::hold_views(&self.state, hold, max_pools)).collect()
+    }
+
+    /// The live holds in this state.
+    pub fn hold_count(&self, state: HoldState) -> usize {
+        self.state.holds().tally().live_parts(state)
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+}

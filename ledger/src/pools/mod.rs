@@ -1,0 +1,211 @@
+//! The owner of each pool's balance.
+//!
+//! A pool's [`Account`] records its volumes. Editing it marks the pool as touched, and the transaction ends by
+//! calibrating the touched pools, which turns account and report into the [`Balance`] that decisions read.
+
+pub(crate) mod account;
+pub(crate) mod balance;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use self::account::Account;
+use self::balance::{Balance, Deductions, Firmness};
+use crate::bytes::Bytes;
+use crate::facts::PoolReport;
+use crate::id::{PoolId, VolumeId};
+use crate::settings::{Settings, Spare};
+use crate::time::Time;
+
+/// Stands for the lag of a pool with no usable report, so that its deleted volumes are not remembered for ever.
+const LAG_WITHOUT_REPORT: Duration = Duration::from_secs(3600);
+
+/// The lists are indexed by pool, and grow on demand: a pool past their end has nothing in it.
+#[derive(Debug, Clone)]
+pub(crate) struct Pools {
+    balances: Vec<Balance>,
+    deductions: Vec<Deductions>,
+    accounts: Vec<Account>,
+    /// When time will next settle a doubt of each pool, and the same in order of time.
+    next_doubt: Vec<Option<Time>>,
+    doubts: BTreeSet<(Time, PoolId)>,
+    /// The watches have delivered everything that was due by then, so doubts are settled no further.
+    heard_through: Time,
+    /// The pools that await calibration.
+    touched: BTreeSet<PoolId>,
+    /// A frozen copy has no accounts, and its balances change only by holds.
+    frozen: bool,
+    changed: bool,
+}
+
+impl Default for Pools {
+    fn default() -> Self {
+        Self {
+            balances: Vec::new(),
+            deductions: Vec::new(),
+            accounts: Vec::new(),
+            next_doubt: Vec::new(),
+            doubts: BTreeSet::new(),
+            heard_through: Time::NEVER,
+            touched: BTreeSet::new(),
+            frozen: false,
+            changed: false,
+        }
+    }
+}
+
+impl Pools {
+    #[inline]
+    pub fn balance(&self, pool: PoolId) -> Balance {
+        self.balances.get(pool.index()).copied().unwrap_or_default()
+    }
+
+    /// By pool. It includes every pool in which something is held.
+    pub fn balances(&self) -> &[Balance] {
+        &self.balances
+    }
+
+    pub fn deductions(&self, pool: PoolId) -> Deductions {
+        self.deductions.get(pool.index()).copied().unwrap_or_default()
+    }
+
+    pub fn volumes_in(&self, pool: PoolId) -> Vec<VolumeId> {
+        self.accounts.get(pool.index()).map(Account::volumes).unwrap_or_default()
+    }
+
+    /// A copy of the figures that can take holds, but is never calibrated again.
+    pub fn frozen(&self) -> Self {
+        let (balances, deductions) = (self.balances.clone(), self.deductions.clone());
+        Self { balances, deductions, frozen: true, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn hold(&mut self, pool: PoolId, firmness: Firmness, size: Bytes) {
+        entry(&mut self.balances, pool).hold(firmness, size);
+    }
+
+    #[inline]
+    pub fn release(&mut self, pool: PoolId, firmness: Firmness, size: Bytes) {
+        entry(&mut self.balances, pool).release(firmness, size);
+    }
+
+    /// Sets the step that the pool's volumes and holds are rounded to. `None` rounds nothing.
+    pub fn set_extent(&mut self, pool: PoolId, extent: Option<Bytes>) {
+        entry(&mut self.balances, pool).extent = extent.unwrap_or(Bytes(1));
+    }
+
+    pub fn edit_account(&mut self, pool: PoolId, edit: impl FnOnce(&mut Account)) {
+        if !self.frozen {
+            edit(entry(&mut self.accounts, pool));
+            self.touch(pool);
+        }
+    }
+
+    /// Has the pool calibrated at the end of the transaction.
+    pub fn touch(&mut self, pool: PoolId) {
+        if !self.frozen {
+            self.touched.insert(pool);
+            self.changed = true;
+        }
+    }
+
+    pub fn set_heard_through(&mut self, time: Time, now: Time) {
+        self.heard_through = time;
+        self.touch_due(now);
+    }
+
+    pub fn has_doubts_due(&self, now: Time) -> bool {
+        self.doubts.first().is_some_and(|&(due, _)| due <= now.min(self.heard_through))
+    }
+
+    /// Touches the pools that have a doubt which time has now settled.
+    pub fn touch_due(&mut self, now: Time) {
+        while self.has_doubts_due(now)
+            && let Some((_, pool)) = self.doubts.pop_first()
+        {
+            *entry(&mut self.next_doubt, pool) = None;
+            self.touch(pool);
+        }
+    }
+
+    /// Recomputes the balance of each touched pool.
+    pub fn calibrate_touched<'a>(
+        &mut self,
+        report_of: impl Fn(PoolId) -> Option<&'a PoolReport>,
+        settings: &Settings,
+        now: Time,
+    ) {
+        while let Some(pool) = self.touched.pop_first() {
+            match report_of(pool).filter(|report| report.fault.is_none()) {
+                Some(report) => self.calibrate(pool, report, settings, now),
+                None => self.empty(pool, now),
+            }
+        }
+    }
+
+    /// Whether any pool has been touched since the last call.
+    pub fn take_changed(&mut self) -> bool {
+        std::mem::take(&mut self.changed)
+    }
+
+    fn calibrate(&mut self, pool: PoolId, report: &PoolReport, settings: &Settings, now: Time) {
+        let account = entry(&mut self.accounts, pool);
+        account.let_time_pass(report.lag, now.min(self.heard_through));
+        let capacity = account.calibrate(report, now);
+        let (charged, next_doubt) = (account.charged(), account.next_due(report.lag));
+        self.set_next_doubt(pool, next_doubt);
+
+        let total = report.total.map_or(capacity.clamped(), Bytes);
+        let spare = match settings.spare {
+            Spare::Bytes(bytes) => Bytes(bytes),
+            Spare::Percent(percent) => total.percent(percent),
+        };
+        let unaccounted = (total.widen() - capacity).clamped();
+        *entry(&mut self.deductions, pool) = Deductions { volumes: charged.clamped(), unaccounted, spare };
+
+        let free = (capacity - charged).min(Bytes(report.free).widen());
+        let balance = entry(&mut self.balances, pool);
+        balance.total = total;
+        balance.room = (free - spare).clamped();
+        balance.largest_volume = largest_volume(report, settings);
+    }
+
+    /// A pool with no usable report has nothing to give.
+    fn empty(&mut self, pool: PoolId, now: Time) {
+        let balance = entry(&mut self.balances, pool);
+        balance.total = Bytes::ZERO;
+        balance.room = Bytes::ZERO;
+        entry(&mut self.accounts, pool).let_time_pass(LAG_WITHOUT_REPORT, now);
+    }
+
+    fn set_next_doubt(&mut self, pool: PoolId, due: Option<Time>) {
+        if let Some(former) = std::mem::replace(entry(&mut self.next_doubt, pool), due) {
+            self.doubts.remove(&(former, pool));
+        }
+        if let Some(due) = due {
+            self.doubts.insert((due, pool));
+        }
+    }
+}
+
+fn largest_volume(report: &PoolReport, settings: &Settings) -> Bytes {
+    if let (Some((used, size)), Some(limit)) = (report.thin_usage, settings.thin_usage_limit)
+        && Bytes(used).widen().times(100) > Bytes(size).widen().times(limit.into())
+    {
+        return Balance::PAST_USAGE_LIMIT;
+    }
+    report.largest_volume.map_or(Bytes::MAX, |size| Bytes(size.max(0)))
+}
+
+#[inline]
+fn entry<T: Default>(list: &mut Vec<T>, pool: PoolId) -> &mut T {
+    if list.len() <= pool.index() {
+        grow(list, pool.index() + 1);
+    }
+    &mut list[pool.index()]
+}
+
+#[cold]
+fn grow<T: Default>(list: &mut Vec<T>, len: usize) {
+    list.resize_with(len, T::default);
+}

@@ -1,0 +1,111 @@
+//! Pods that were refused, kept so that the scheduler can be woken once one of them fits.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::bitset::BitSet;
+use crate::decide::filter::fits_any;
+use crate::id::{NodeId, PodId};
+use crate::request::Pod;
+use crate::state::State;
+use crate::time::Time;
+
+/// kube-scheduler tries a pod again after five minutes by itself, and a new refusal is remembered anew.
+const REMEMBERED_FOR: Duration = Duration::from_secs(360);
+
+/// Past this many pods, checking each costs more than letting the scheduler try them all.
+const MAX_PODS: usize = 512;
+
+/// How often the scheduler is woken on behalf of the pods past [`MAX_PODS`], if anything has changed.
+const BLIND_WAKE_EVERY: Duration = Duration::from_secs(10);
+
+/// Bounds the work of one call, in nodes judged.
+const NODES_PER_CALL: usize = 20_000;
+
+#[derive(Debug, Clone)]
+struct RefusedPod {
+    id: PodId,
+    pod: Pod,
+    /// The nodes that it was refused on. Empty stands for every node.
+    nodes: BitSet,
+    refused_at: Time,
+    /// It is known not to fit at this revision.
+    checked_revision: u64,
+}
+
+impl RefusedPod {
+    fn fits(&self, state: &State) -> bool {
+        let is_any = self.nodes.is_empty();
+        let nodes =
+            state.inventory().nodes().ids().filter(|node| is_any || self.nodes.contains(node.index()));
+        fits_any(state, &self.pod, nodes)
+    }
+}
+
+/// When a pod was first left out because [`MAX_PODS`] were remembered.
+#[derive(Debug, Clone, Copy)]
+struct Overflow {
+    revision: u64,
+    at: Time,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct RefusedPods {
+    /// The next to be checked comes first.
+    pods: VecDeque<RefusedPod>,
+    overflow: Option<Overflow>,
+}
+
+impl RefusedPods {
+    pub fn remember(&mut self, pod: &Pod, nodes: &[NodeId], state: &State) {
+        let (id, revision, now) = (pod.pod_id(), state.revision(), state.now());
+        self.forget(id);
+        if self.pods.len() >= MAX_PODS {
+            self.overflow.get_or_insert(Overflow { revision, at: now });
+            return;
+        }
+        // A node that nothing is known of yet may be any that turns up later.
+        let is_any = nodes.contains(&NodeId::UNKNOWN);
+        let nodes = if is_any { BitSet::default() } else { nodes.iter().map(|node| node.index()).collect() };
+        self.pods.push_back(RefusedPod {
+            id,
+            pod: pod.clone(),
+            nodes,
+            refused_at: now,
+            checked_revision: revision,
+        });
+    }
+
+    pub fn forget(&mut self, id: PodId) {
+        self.pods.retain(|refused| refused.id != id);
+    }
+
+    /// Checks the next few pods, forgets those that now fit, and returns whether there was one. It changes
+    /// nothing in the `state` but its cache.
+    pub fn should_wake(&mut self, state: &mut State) -> bool {
+        let (revision, now) = (state.revision(), state.now());
+        let is_due =
+            |overflow: &mut Overflow| overflow.revision != revision && overflow.at + BLIND_WAKE_EVERY <= now;
+        let mut should_wake = self.overflow.take_if(is_due).is_some();
+        let mut nodes_judged = 0;
+        for _ in 0..self.pods.len() {
+            let Some(mut refused) = self.pods.pop_front() else { break };
+            let mut fits = false;
+            if refused.checked_revision != revision {
+                refused.checked_revision = revision;
+                state.cache_layouts(refused.pod.claim_ids());
+                fits = refused.fits(state);
+                nodes_judged += state.inventory().nodes().len();
+            }
+            if fits {
+                should_wake = true;
+            } else if now < refused.refused_at + REMEMBERED_FOR {
+                self.pods.push_back(refused);
+            }
+            if nodes_judged >= NODES_PER_CALL {
+                break;
+            }
+        }
+        should_wake
+    }
+}

@@ -1,0 +1,200 @@
+//! What-if questions. They are put to a copy of the ledger, with the code that filters.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use crate::bytes::ByteSum;
+use crate::decide::demand::Demand;
+use crate::decide::{explain, figures, resolve, wording};
+use crate::facts::{Change, Claim, Class, DataSource, Fact};
+use crate::holds::part::HoldState;
+use crate::id::{ClaimId, ClassId};
+use crate::inventory::Inventory;
+use crate::ledger::Ledger;
+use crate::names::NodeNames;
+use crate::reason::Reason;
+use crate::request::{Access, Outcome, Pod};
+use crate::time::Time;
+use crate::view::{ClaimView, ClassView, Explanation};
+
+/// A copy of the ledger at one moment, for what-if questions. Its time stands still.
+pub struct Sketch {
+    ledger: Ledger,
+}
+
+impl Ledger {
+    /// Copies the nodes, pools, classes and holds, and of the claims and volumes only what `sources` lead to.
+    /// Name each claim that will be asked about, and the source of each that will be supposed.
+    ///
+    /// Call [`Ledger::advance`] first where that is possible: if anything is due by `now`, the whole ledger
+    /// has to be copied to let the time pass.
+    pub fn sketch(&self, sources: &[DataSource], now: Time) -> Sketch {
+        let excerpt = if self.state().has_work_due(now) {
+            let mut advanced = self.clone();
+            advanced.advance(now);
+            advanced.state().excerpt(sources, now)
+        } else {
+            self.state().excerpt(sources, now)
+        };
+        Sketch { ledger: Self::from_state(excerpt) }
+    }
+}
+
+impl Sketch {
+    /// The ledger that was copied, for its views.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Every node that exists or has a pool, by name.
+    pub fn node_names(&self) -> Vec<Arc<str>> {
+        let nodes = self.inventory().nodes();
+        let records = nodes.ids().map(|node| &nodes[node]);
+        let real = records.filter(|node| !node.deleted && (node.labels.is_some() || !node.pools.is_empty()));
+        let mut names: Vec<_> = real.map(|node| node.name.clone()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Whether the claim, as `namespace/name`, exists or has been supposed.
+    pub fn has_claim(&self, name: &str) -> bool {
+        self.claim(name).is_some()
+    }
+
+    /// The claim `namespace/name`, as it exists or has been supposed.
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        self.inventory().claims().get(ClaimId::of(name)).map(|record| &record.claim)
+    }
+
+    /// The class of this name, as it exists or has been supposed.
+    pub fn class(&self, name: &str) -> Option<&Class> {
+        self.inventory().classes().get(ClassId::of(name)).map(|class| &**class)
+    }
+
+    /// The class that Kubernetes gives a claim that names none: the newest default, and of those the first by name.
+    pub fn default_class(&self) -> Option<Arc<str>> {
+        let defaults = self.inventory().classes().iter().filter(|class| class.default_since.is_some());
+        let chosen = defaults.min_by_key(|class| (Reverse(class.default_since), &class.name))?;
+        Some(chosen.name.clone())
+    }
+
+    /// The managed classes by name, each with the largest claim that it can still take.
+    pub fn classes(&mut self) -> Vec<ClassView> {
+        figures::class_views(self.ledger.state())
+    }
+
+    /// The pod's managed claims, or why it can go to no node at all.
+    pub fn managed_claims(&mut self, pod: &Pod) -> Result<Vec<ClaimView>, Reason> {
+        let demands = self.demands(pod)?;
+        Ok(self.claim_views(&demands))
+    }
+
+    /// Whether some node passes.
+    pub fn fits(&mut self, pod: &Pod, names: &NodeNames) -> bool {
+        let (now, dry_run) = (self.now(), Access { may_hold: false, ..Access::NOW });
+        match without_lookups(pod, |pod| self.ledger.filter(pod, names, dry_run, now)) {
+            Ok(Some(verdicts)) => verdicts.passed() > 0,
+            Ok(None) => !names.is_empty(),
+            Err(_) => false,
+        }
+    }
+
+    /// The verdict on each node, with the figures behind it.
+    pub fn explain(&mut self, pod: &Pod, names: &NodeNames) -> Explanation {
+        let resolved = self.demands(pod);
+        let demands = resolved.as_deref().unwrap_or_default();
+        let mut nodes = explain::node_verdicts(self.ledger.state(), demands, names);
+        if let Err(reason) = &resolved {
+            for verdict in &mut nodes {
+                verdict.reason = Some(reason.clone());
+                verdict.score = None;
+            }
+        }
+        Explanation { pod: pod.name.clone(), claims: self.claim_views(demands), nodes }
+    }
+
+    /// Adds or replaces a claim or a class, or takes a node away.
+    pub fn suppose(&mut self, change: Change) {
+        if matches!(change.fact, Fact::Claim(_) | Fact::Class(_) | Fact::Node(None)) {
+            self.ledger.apply(Change { version: u64::MAX, ..change }, self.now());
+        }
+    }
+
+    /// Places the pod on the best of the nodes and keeps its space there, so that the next pod finds it taken.
+    /// Returns the node's position in `names`, or `None` if the pod fits on none. Among equal scores, the
+    /// first wins.
+    pub fn place(&mut self, pod: &Pod, names: &NodeNames) -> Option<usize> {
+        let now = self.now();
+        let filtered = without_lookups(pod, |pod| self.ledger.filter(pod, names, Access::NOW, now)).ok()?;
+        let Some(verdicts) = filtered else { return (!names.is_empty()).then_some(0) };
+        let passed: Vec<usize> = (0..names.len()).filter(|&index| verdicts.reason(index).is_none()).collect();
+        let scores = self.prioritize(pod, names, &passed)?;
+        let (&best, _) = passed.iter().zip(scores).min_by_key(|&(_, score)| Reverse(score))?;
+        // Prioritizing one node gives up the offers on the others.
+        self.prioritize(pod, names, &[best]);
+        self.pin_claims(pod, names.get(best));
+        Some(best)
+    }
+
+    /// What the pod's claims hold in the states that `count`: each claim once, and rounded as in its pool.
+    pub fn held_by(&self, pod: &Pod, count: impl Fn(HoldState) -> bool) -> i64 {
+        let mut held = ByteSum::ZERO;
+        for hold in pod.claim_ids().filter_map(|claim| self.ledger.state().holds().get(claim.into())) {
+            let parts = hold.counted().into_iter().filter(|part| count(part.state));
+            held += parts.filter_map(|part| part.added.largest()).max().unwrap_or_default();
+        }
+        held.clamped().0
+    }
+
+    fn inventory(&self) -> &Inventory {
+        self.ledger.state().inventory()
+    }
+
+    fn now(&self) -> Time {
+        self.ledger.state().now()
+    }
+
+    /// Empty for a pod with no managed claim.
+    fn demands(&mut self, pod: &Pod) -> Result<Vec<Demand>, Reason> {
+        self.ledger.cache_layouts(pod);
+        let demands = without_lookups(pod, |pod| match resolve::demands(self.ledger.state(), pod, true) {
+            Ok(demands) => Outcome::Decided(demands),
+            Err(early) => early.into_outcome(),
+        })?;
+        Ok(demands.unwrap_or_default())
+    }
+
+    fn claim_views(&self, demands: &[Demand]) -> Vec<ClaimView> {
+        demands.iter().map(|demand| explain::claim_view(self.ledger.state(), demand)).collect()
+    }
+
+    /// The scores of the nodes at these `positions` in `names`.
+    fn prioritize(&mut self, pod: &Pod, names: &NodeNames, positions: &[usize]) -> Option<Vec<u8>> {
+        let (names, now) = (positions.iter().map(|&index| names.get(index)).collect(), self.now());
+        without_lookups(pod, |pod| self.ledger.prioritize(pod, &names, Access::NOW, now)).ok()?
+    }
+
+    /// Pins the pod's unbound claims as the scheduler would, so that another pod with one of them follows it.
+    fn pin_claims(&mut self, pod: &Pod, node: &str) {
+        for id in pod.claim_ids() {
+            if let Some(record) = self.inventory().claims().get(id).filter(|record| !record.is_bound()) {
+                let claim = Claim { selected_node: Some(node.into()), ..record.claim.clone() };
+                self.suppose(Change { id: id.0, version: 0, fact: Fact::Claim(Some(claim)) });
+            }
+        }
+    }
+}
+
+/// Asks as if every direct read had found nothing. `Ok(None)` is a pod with no managed claim.
+fn without_lookups<T>(pod: &Pod, mut ask: impl FnMut(&Pod) -> Outcome<T>) -> Result<Option<T>, Reason> {
+    let mut pod = pod.clone();
+    loop {
+        match ask(&pod) {
+            Outcome::Decided(value) => return Ok(Some(value)),
+            Outcome::Unmanaged => return Ok(None),
+            Outcome::Failed(reason) => return Err(reason),
+            Outcome::Lookup(lookups) => pod.looked_up.extend(lookups),
+            Outcome::Wait | Outcome::Closed => return Err(wording::not_listed()),
+        }
+    }
+}

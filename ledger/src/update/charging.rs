@@ -1,0 +1,107 @@
+//! Storing a logical volume and charging it to its pools, as one step.
+
+use std::sync::Arc;
+
+use crate::bytes::Bytes;
+use crate::decide::charge::charge_of;
+use crate::facts::VolumeSize;
+use crate::id::{NodeId, PoolId, VolumeId};
+use crate::inventory::volumes::{Home, TaggedHome, VolumeRecord};
+use crate::state::{State, Transaction};
+
+/// Why a volume is no longer charged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    /// It has left the disk.
+    Deleted,
+    /// Nothing vouches for it any more, but it may still be on the disk.
+    Disowned,
+}
+
+/// The home of a volume that is on the node now, in the pools that have one of the tags.
+pub(super) fn tagged_home(state: &State, node: NodeId, tags: Arc<[Arc<str>]>) -> Box<TaggedHome> {
+    let pools = state.inventory().tagged_pools(node, &tags);
+    Box::new(TaggedHome { node, tags, pools, landed_at: Some(state.now()), implied: false })
+}
+
+/// Adds or replaces a volume. `reported` says that its pools' reports already include what it has on disk.
+pub(super) fn store(tx: &mut Transaction<'_>, id: VolumeId, mut record: VolumeRecord, reported: bool) {
+    let now = tx.now();
+    let old = tx.inventory_mut().volumes_mut().remove(id);
+    let unchanged =
+        old.as_ref().filter(|old| old.actual_size == record.actual_size && old.phase == record.phase);
+    if let Home::Tagged(home) = &mut record.home {
+        if reported {
+            home.landed_at = None;
+        } else if let Some(old_home) = unchanged.and_then(VolumeRecord::tagged_home) {
+            home.landed_at = old_home.landed_at;
+        }
+    }
+    for &pool in old.iter().flat_map(VolumeRecord::pools) {
+        if !record.pools().contains(&pool) {
+            tx.pools_mut().edit_account(pool, |account| account.delete(id, now));
+        }
+    }
+    for &pool in record.pools() {
+        charge(tx, id, &record, pool, reported);
+    }
+    tx.inventory_mut().volumes_mut().insert(id, record);
+}
+
+pub(super) fn remove(tx: &mut Transaction<'_>, id: VolumeId, departure: Departure) {
+    let Some(record) = tx.inventory_mut().volumes_mut().remove(id) else { return };
+    // During the first listing there is no earlier capacity for a deleted volume to explain.
+    let is_deleted = departure == Departure::Deleted && tx.inventory().is_listed();
+    let now = tx.now();
+    for &pool in record.pools() {
+        if is_deleted {
+            tx.pools_mut().edit_account(pool, |account| account.delete(id, now));
+        } else {
+            tx.pools_mut().edit_account(pool, |account| account.disown(id));
+        }
+    }
+}
+
+/// Removes the volume if only a claim implied it.
+pub(super) fn remove_implied(tx: &mut Transaction<'_>, id: VolumeId, departure: Departure) {
+    if tx.inventory().volumes().implied(id).is_some() {
+        remove(tx, id, departure);
+    }
+}
+
+/// With its claim gone, an implied volume is as large as its PersistentVolume says.
+pub(super) fn resize_implied(tx: &mut Transaction<'_>, id: VolumeId, capacity: Bytes) {
+    if let Some(old) = tx.inventory().volumes().implied(id) {
+        let record =
+            VolumeRecord { size: VolumeSize::Bytes(capacity.0), actual_size: Some(capacity), ..old.clone() };
+        store(tx, id, record, false);
+    }
+}
+
+/// Moves a tagged volume to the pools that now have its tags. Returns whether they differ from those that it had.
+pub(super) fn rehome(tx: &mut Transaction<'_>, id: VolumeId) -> bool {
+    let Some(old) = tx.inventory().volumes().get(id) else { return false };
+    let Some(home) = old.tagged_home() else { return false };
+    let pools = tx.inventory().tagged_pools(home.node, &home.tags);
+    if pools == home.pools {
+        return false;
+    }
+    let (former, landed_at) = (home.pools.clone(), home.landed_at);
+    let record =
+        VolumeRecord { home: Home::Tagged(Box::new(TaggedHome { pools, ..home.clone() })), ..old.clone() };
+    for &pool in former.iter().filter(|pool| !record.pools().contains(pool)) {
+        tx.pools_mut().edit_account(pool, |account| account.disown(id));
+    }
+    for &pool in record.pools().iter().filter(|pool| !former.contains(pool)) {
+        let lag = tx.inventory().reports()[pool].report().map(|report| report.lag).unwrap_or_default();
+        let reported = landed_at.is_none_or(|landed_at| landed_at + lag <= tx.now());
+        charge(tx, id, &record, pool, reported);
+    }
+    tx.inventory_mut().volumes_mut().insert(id, record);
+    true
+}
+
+fn charge(tx: &mut Transaction<'_>, id: VolumeId, record: &VolumeRecord, pool: PoolId, reported: bool) {
+    let (charge, now) = (charge_of(tx, record, pool), tx.now());
+    tx.pools_mut().edit_account(pool, |account| account.set(id, charge, reported, now));
+}

@@ -1,0 +1,107 @@
+//! Where facts come in: from a watcher, or from a direct read that is ahead of it.
+
+use super::{claims, refresh, topology, volumes};
+use crate::facts::{Change, Fact, Feature, Mounts};
+use crate::id::{ClaimId, ClassId, PodId, VolumeId};
+use crate::inventory::Inventory;
+use crate::inventory::direct_reads::Readable;
+use crate::state::Transaction;
+
+/// Takes in a watcher's event.
+pub(crate) fn apply(tx: &mut Transaction<'_>, change: Change) {
+    if let Fact::Claim(claim) = &change.fact {
+        let (id, now) = (ClaimId(change.id), tx.now());
+        if claim.is_none() {
+            tx.direct_reads_mut().note_claim_deleted(change.version);
+        }
+        // A direct read has got ahead of this event.
+        if tx.inventory().claims().get(id).is_some_and(|known| known.version > change.version) {
+            // The read found a new claim, and this is the deletion of the old one of that name. The watcher now
+            // knows no claim of the name, so only the read vouches for the new one. See
+            // `a_remade_claim_that_the_watcher_never_had_does_not_stay_for_ever`.
+            if claim.is_none() {
+                tx.direct_reads_mut().assume(Readable::Claim(id), now);
+            }
+            return;
+        }
+    }
+    if let Some(object) = Readable::of(&change) {
+        tx.direct_reads_mut().hand_over(object);
+    }
+    store(tx, change);
+}
+
+/// Takes in an object that was read directly, unless the watcher's copy is as new.
+pub(crate) fn assume(tx: &mut Transaction<'_>, change: Change) {
+    let Some(object) = Readable::of(&change) else { return };
+    let (inventory, now) = (tx.inventory(), tx.now());
+    let is_known = match object {
+        Readable::Claim(id) => inventory.claims().get(id).is_some(),
+        Readable::PersistentVolume(id) => inventory.persistent_volumes().get(id).is_some(),
+        Readable::Class(id) => inventory.classes().get(id).is_some(),
+    };
+    let is_news = match object {
+        Readable::Claim(id) => {
+            let known_version = inventory.claims().get(id).map(|known| known.version);
+            change.version > known_version.unwrap_or(inventory.direct_reads().claims_deleted_through())
+        }
+        Readable::PersistentVolume(_) | Readable::Class(_) => !is_known,
+    };
+    // An object that came from the watcher needs no time limit, since its deletion will come from there too.
+    if (is_news && !is_known) || inventory.direct_reads().is_assumed(object) {
+        tx.direct_reads_mut().assume(object, now);
+    }
+    if is_news {
+        store(tx, change);
+    }
+}
+
+/// Derives everything that waited for the first listing to end.
+pub(crate) fn finish_listing(tx: &mut Transaction<'_>) {
+    if tx.inventory().is_listed() {
+        return;
+    }
+    tx.inventory_mut().set_listed();
+    for claim in tx.inventory().claims().ids() {
+        refresh::listed_claim(tx, claim);
+    }
+}
+
+/// Takes in a fact, whatever is known already.
+pub(crate) fn store(tx: &mut Transaction<'_>, Change { id, version, fact }: Change) {
+    match fact {
+        Fact::Node(node) => topology::set_node(tx, id, node),
+        Fact::Report(reports) => topology::set_reports(tx, id, reports),
+        Fact::Volume(volume) => volumes::set_volume(tx, VolumeId(id), volume),
+        Fact::Claim(claim) => claims::set_claim(tx, ClaimId(id), version, claim),
+        Fact::Binding(volume) => claims::set_persistent_volume(tx, VolumeId(id), volume),
+        Fact::Mounts(mounts) => set_mounts(tx, PodId(id), mounts),
+
+        Fact::Class(class) => change_placement(tx, |it| it.set_class(ClassId(id), class)),
+        Fact::ReplicaClass(class) => change_placement(tx, |it| it.set_replica_class(ClassId(id), class)),
+        Fact::ReplicaPool(pool) => change_placement(tx, |it| it.set_replica_pool(id, pool)),
+        Fact::Publishes(driver, on) => change_placement(tx, |it| it.set_publishes(driver, on)),
+        Fact::Feature(Feature::Replication, on) => change_placement(tx, |it| it.set_replication(on)),
+
+        Fact::Feature(Feature::Snapshots, on) => tx.inventory_mut().set_snapshots_readable(on),
+        Fact::Link(link) => tx.inventory_mut().set_link(id, link),
+        Fact::AttachLimits(limits) => tx.inventory_mut().set_attach_limits(id, limits),
+        Fact::Replicas(replicas) => tx.inventory_mut().set_replicas(VolumeId(id), replicas),
+    }
+}
+
+/// Makes a change to where classes put their volumes, which may move any pin.
+fn change_placement(tx: &mut Transaction<'_>, change: impl FnOnce(&mut Inventory)) {
+    change(tx.inventory_mut());
+    for claim in tx.inventory().claims().pinned() {
+        refresh::hold(tx, claim.into());
+    }
+}
+
+/// A pod that is on its node uses the attachment slots that it was offered.
+fn set_mounts(tx: &mut Transaction<'_>, pod: PodId, mounts: Option<Mounts>) {
+    for &claim in mounts.iter().flat_map(|mounts| &mounts.claims) {
+        tx.attach_offers_mut().remove_if_made_to(ClaimId(claim), pod);
+    }
+    tx.inventory_mut().set_mounts(pod, mounts);
+}

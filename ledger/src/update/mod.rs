@@ -1,0 +1,20 @@
+//! Changes: each function carries one fact or one decision through to everything that it affects.
+//!
+//! They all take a `Transaction`, so none has to think of time, calibration or the revision. A fact enters at
+//! `intake` and goes down this list, never up:
+//!
+//! 1. `topology`: a node or a report changes which pools a node has.
+//! 2. `volumes` and `claims`: a volume changes its pools' accounts, and a claim changes what should be held.
+//! 3. `refresh`: a hold is made to agree with its claim and its volume.
+//! 4. `charging`: a logical volume is stored and charged in one step.
+//!
+//! `offers` and `reservations` record what was granted to the scheduler and to callers of the reservation API.
+
+mod charging;
+mod claims;
+pub(crate) mod intake;
+pub(crate) mod offers;
+mod refresh;
+pub(crate) mod reservations;
+mod topology;
+mod volumes;

@@ -1,0 +1,122 @@
+//! The life of an offer to the scheduler: made by a filter, narrowed by prioritize, and then ended by its claim's
+//! pin (see `refresh`), by a confirmation, by being withdrawn, or by time.
+
+use crate::bitset::BitSet;
+use crate::decide::demand::Demand;
+use crate::decide::filter::Fit;
+use crate::holds::attach_offers::AttachOffer;
+use crate::holds::hold::Offer;
+use crate::holds::part::{HoldPart, HoldState};
+use crate::id::{ClaimId, NodeId};
+use crate::request::Pod;
+use crate::settings::OFFER_TTL;
+use crate::state::Transaction;
+use crate::time::Time;
+
+/// Holds the pod's space and attachment slots on every node that passed, in place of its earlier offers.
+pub(crate) fn make(tx: &mut Transaction<'_>, pod: &Pod, fit: &Fit) {
+    let (pod, now) = (pod.pod_id(), tx.now());
+    for (demand, sizes) in fit.demands.iter().zip(&fit.sizes) {
+        if demand.needs_space {
+            let offer = Offer {
+                part: HoldPart::new(HoldState::Offered, demand.size, sizes.clone(), now, now + OFFER_TTL),
+                pod,
+                will_be_pinned: !demand.hint && !demand.bound,
+                retried: note_attempt(tx, demand.claim),
+            };
+            tx.edit_or_add_hold(demand.claim.into(), &demand.name, |hold| hold.offer = Some(offer));
+        }
+        ask_to_confirm_pin(tx, demand.claim);
+    }
+    if tx.inventory().attachments().has_limits() {
+        let passed = fit.nodes.iter().zip(fit.verdicts.iter()).filter(|(_, reason)| reason.is_none());
+        let nodes: BitSet = passed.map(|(node, _)| node.index()).collect();
+        for demand in &fit.demands {
+            let offer = AttachOffer { driver: demand.driver, pod, nodes: nodes.clone(), made: now };
+            tx.attach_offers_mut().insert(demand.claim, offer);
+        }
+    }
+}
+
+/// Returns whether there was an earlier attempt.
+fn note_attempt(tx: &mut Transaction<'_>, claim: ClaimId) -> bool {
+    let was_attempted = tx.inventory().claims().get(claim).is_some_and(|record| record.history.attempted);
+    if !was_attempted {
+        tx.inventory_mut().claims_mut().edit_history(claim, |history| history.attempted = true);
+    }
+    was_attempted
+}
+
+/// Gives up what was offered anywhere but on these nodes, and renews the rest.
+pub(crate) fn narrow(tx: &mut Transaction<'_>, demands: &[Demand], nodes: &[NodeId]) {
+    let expires = tx.now() + OFFER_TTL;
+    let pool_count = tx.inventory().reports().len();
+    for demand in demands {
+        tx.attach_offers_mut().edit_nodes(demand.claim, |offered| {
+            offered.intersect(&nodes.iter().map(|node| node.index()).collect());
+        });
+        if !demand.needs_space {
+            continue;
+        }
+        tx.edit_hold(demand.claim.into(), |hold| {
+            let Some(offer) = hold.offer.as_mut().filter(|offer| !offer.part.expired) else { return };
+            let mut kept = BitSet::below(pool_count);
+            for &node in nodes {
+                for pool in demand.choice_on(node).pools() {
+                    kept.insert(pool.index());
+                }
+            }
+            if !kept.is_empty() {
+                offer.part.sizes.keep_only(&kept);
+                offer.part.expires = expires;
+            }
+        });
+    }
+}
+
+/// Why a pod's offers are taken back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Withdrawal {
+    /// A new filter has refused the pod, so whatever it still has is from an earlier attempt.
+    Refused,
+    /// The scheduler never got the answer of the filter that made the offers.
+    Undelivered,
+}
+
+/// Takes back what was offered to the pod.
+///
+/// Say a pod with two claims is placed, both are pinned, and the volume of one fails. The pod comes back to be
+/// filtered, perhaps before the watcher has delivered the pin of the other claim, whose volume is being made. Its
+/// offer is then all that holds that space. So where a pod has several claims, an offer that may stand for an
+/// earlier attempt stays. See `a_refusal_keeps_the_offer_of_a_claim_whose_pin_may_be_on_its_way`.
+pub(crate) fn withdraw(tx: &mut Transaction<'_>, pod: &Pod, why: Withdrawal) {
+    let pod_id = pod.pod_id();
+    let may_be_pinned = |offer: &Offer| {
+        let had_earlier_attempt = why == Withdrawal::Refused || offer.retried;
+        pod.claims.len() > 1 && offer.will_be_pinned && had_earlier_attempt
+    };
+    for claim in pod.claim_ids() {
+        tx.edit_hold(claim.into(), |hold| {
+            hold.offer.take_if(|offer| offer.pod == pod_id && !may_be_pinned(offer));
+        });
+        tx.attach_offers_mut().remove_if_made_to(claim, pod_id);
+    }
+}
+
+/// Asks for a direct read of the claim if it has both a pin and an offer.
+pub(super) fn ask_to_confirm_pin(tx: &mut Transaction<'_>, claim: ClaimId) {
+    let is_pinned = tx.inventory().claims().get(claim).is_some_and(|record| record.pinned_node().is_some());
+    if let Some(hold) = tx.holds().get(claim.into()).filter(|hold| is_pinned && hold.offer.is_some()) {
+        let name = hold.name.clone();
+        tx.ask_to_confirm(name);
+    }
+}
+
+/// Ends the claim's offer if it has a node, unless the offer is newer than the read that showed so.
+pub(crate) fn confirm_pin(tx: &mut Transaction<'_>, claim: ClaimId, read_at: Time) {
+    if tx.inventory().claims().get(claim).is_some_and(|record| record.selected_node.is_some()) {
+        tx.edit_hold(claim.into(), |hold| {
+            hold.offer.take_if(|offer| offer.part.made <= read_at);
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Making a hold agree with its claim and its volume, after either has changed.
+
+use super::charging;
+use crate::bitset::BitSet;
+use crate::decide::charge::charged_sizes;
+use crate::decide::derived::Derivation;
+use crate::facts::{Phase, Placement, VolumeSize};
+use crate::id::{ClaimId, HoldId, PoolId};
+use crate::inventory::volumes::{Home, VolumeRecord};
+use crate::state::Transaction;
+use crate::time::Time;
+
+/// Does nothing during the first listing, at whose end every claim is refreshed.
+pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
+    if !tx.inventory().is_listed() {
+        return;
+    }
+    if tx.inventory().claims().get(id.as_claim()).is_some() {
+        imply_volume(tx, id.as_claim(), false);
+        derive_hold(tx, id.as_claim());
+    } else {
+        let pools = tx.inventory().volumes().pools_of(id.as_volume());
+        tx.edit_hold(id, |hold| hold.set_covered(pools));
+    }
+}
+
+/// Refreshes a claim that was found at start-up.
+pub(super) fn listed_claim(tx: &mut Transaction<'_>, id: ClaimId) {
+    imply_volume(tx, id, true);
+    derive_hold(tx, id);
+}
+
+/// A driver with no volume resources shows that a volume exists only by binding its claim.
+fn imply_volume(tx: &mut Transaction<'_>, id: ClaimId, at_start_up: bool) {
+    let inventory = tx.inventory();
+    let Some(record) = inventory.claims().get(id).filter(|record| record.is_bound()) else { return };
+    let (Some(class), Some(node)) = (inventory.class_of(record), record.selected_node) else { return };
+    if !matches!(class.placement, Placement::Published { .. }) {
+        return;
+    }
+    let name = record.volume;
+    let persistent_volume = inventory.persistent_volumes().get(name);
+    // Long after the binding, a PersistentVolume that is missing has been deleted rather than delayed.
+    if persistent_volume.is_none() && record.history.landing_until <= tx.now() {
+        return;
+    }
+    let mut home = charging::tagged_home(tx, node, inventory.classes().tags(class));
+    home.implied = true;
+    let volume = VolumeRecord {
+        owner: name,
+        home: Home::Tagged(home),
+        size: VolumeSize::Bytes(class.sizing.apply(&record.claim).0),
+        actual_size: inventory.persistent_volumes().capacity(name),
+        phase: Phase::Pending,
+    };
+    let reported = at_start_up && persistent_volume.is_some_and(|volume| !volume.recent);
+    charging::store(tx, name, volume, reported);
+}
+
+/// Sets the claim's pin or growth, and gives up as much of its offer as the claim's state has settled.
+fn derive_hold(tx: &mut Transaction<'_>, id: ClaimId) {
+    let inventory = tx.inventory();
+    let Some(record) = inventory.claims().get(id) else { return };
+    let (name, volume) = (record.claim.name.clone(), record.volume);
+    let charged = charged_sizes(tx, volume);
+    let derivation = Derivation { state: tx, id, record, charged: &charged };
+    let derived = derivation.part();
+    let is_pinned = record.pinned_node().is_some();
+    let is_unreplicated =
+        inventory.class_of(record).is_some_and(|class| !matches!(class.placement, Placement::Replicated));
+
+    // Only a volume on the disk ends the wait for it. Any other may be that of a failed attempt, and about to be
+    // deleted: see `the_volume_of_a_failed_attempt_does_not_end_the_hold_of_the_next`.
+    if derivation.has_landed() && inventory.volumes().is_on_disk(volume) {
+        tx.inventory_mut().claims_mut().edit_history(id, |history| history.landing_until = Time::default());
+    }
+    let pools: Vec<PoolId> = charged.iter().map(|&(pool, _)| pool).collect();
+    tx.edit_or_add_hold(id.into(), &name, |hold| {
+        // The pin or the volume of a retried claim may be that of the earlier attempt, so it settles nothing.
+        if let Some(offer) = hold.offer.as_mut().filter(|offer| !offer.retried) {
+            if is_pinned {
+                hold.offer = None;
+            } else if is_unreplicated && !pools.is_empty() {
+                offer.part.sizes.keep_only(&pools.iter().map(|pool| pool.index()).collect::<BitSet>());
+            }
+        }
+        hold.volume = volume;
+        hold.derived = derived;
+        hold.set_covered(pools);
+    });
+}
