@@ -177,6 +177,10 @@ impl World {
                 .into_iter()
                 .for_each(|piece| self.piece(piece).claimed = 0..0);
         }
+        // The claim was deleted while the request waited, so nobody will act on the offer.
+        if self.claims[claim].released != UNWRITTEN {
+            return Ok(());
+        }
         let mut pieces = Vec::new();
         for pool in grants.iter().map(|grant| pools[grant.index]) {
             self.counts.hit(Case::Reservations);

@@ -4,7 +4,7 @@
 use headroom_actors::core::{Answer, Denial, Event, Message, Request, RequestId, Undo};
 
 use crate::coverage::Case;
-use crate::replica::{ADDRESSES, Task};
+use crate::replica::ADDRESSES;
 use crate::timing::{DEADLINE, LOOK_FOR_LEADER, Millis, TICK, WAITING};
 use crate::world::{Checked, Step, World};
 
@@ -114,7 +114,7 @@ impl World {
             return Ok(());
         }
         if let Some((replica, id)) = pending {
-            self.plan(replica, 0, Task::Reply(Message::Abandon(id)));
+            self.replicas[replica].abandoned.push(id);
         }
         if is_reachable {
             return self.finish(position, entry, Err(Denial::Elsewhere(None)), None);

@@ -1,6 +1,6 @@
 //! Headroom's processes. Each is the real `Core`; this is only its shell, and what can befall a process.
 
-use headroom_actors::core::{Candidate, Core, CoreOptions, Effect, Errand, Event, Gate, Message};
+use headroom_actors::core::{Candidate, Core, CoreOptions, Effect, Errand, Event, Gate, Message, RequestId};
 use headroom_ledger::{Ledger, Settings, Time};
 
 use crate::api::{Version, Watch};
@@ -29,6 +29,8 @@ pub struct Replica {
     /// The versions of the Lease and of the store on which its next writes are based.
     pub lease_read: Option<Version>,
     pub store_read: Version,
+    /// Requests whose callers have gone. As the actor does, the shell says so ahead of the next message.
+    pub abandoned: Vec<RequestId>,
     was_open: bool,
     was_listed: bool,
 }
@@ -46,6 +48,7 @@ impl Replica {
             feeds: longest_delays.map(Feed::new),
             lease_read: None,
             store_read: 0,
+            abandoned: Vec::new(),
             was_open: false,
             was_listed: false,
         }
@@ -146,7 +149,8 @@ impl World {
 
     /// Puts a message in the replica's mailbox. [`World::empty_mailboxes`] hands it over, at the same time.
     pub fn tell(&mut self, replica: usize, message: Message) {
-        self.mail.push_back((replica, message));
+        let abandoned = self.replicas[replica].abandoned.drain(..).map(Message::Abandon);
+        self.mail.extend(abandoned.chain([message]).map(|message| (replica, message)));
     }
 
     pub fn empty_mailboxes(&mut self) -> Checked {

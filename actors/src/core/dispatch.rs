@@ -94,7 +94,7 @@ impl Core {
             leadership,
             pending: Pending::default(),
             storing: Storing::default(),
-            waking: Waking::default(),
+            waking: Waking::owed_from_the_start(),
             decisions: VecDeque::new(),
             next_sweep: Time(0),
             is_on_snapshot: false,

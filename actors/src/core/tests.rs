@@ -355,6 +355,14 @@ fn the_scheduler_is_woken_when_a_refused_pod_fits_and_at_most_once_a_second() {
 }
 
 #[test]
+fn a_follower_that_has_just_started_wakes_the_scheduler_for_the_process_before_it() {
+    let mut replica = Replica::candidate();
+    replica.read_lease("1", RIVAL);
+    replica.wait(100);
+    assert!(replica.sent(&Errand::Wake));
+}
+
+#[test]
 fn a_watch_that_may_be_dead_does_not_make_a_volume_look_reported() {
     let mut replica = Replica::sole();
     let volume = serde_json::json!({

@@ -10,13 +10,18 @@ use super::standing::Gate;
 /// Each wake-up makes the scheduler retry every refused pod.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Waking {
     is_owed: bool,
     not_before: Time,
 }
 
 impl Waking {
+    /// The process that this one replaces may have refused a pod, and ended before it could wake the scheduler.
+    pub fn owed_from_the_start() -> Self {
+        Self { is_owed: true, not_before: Time(0) }
+    }
+
     /// For pods that may have been refused, and that the ledger does not know of.
     pub fn owe(&mut self) {
         self.is_owed = true;
