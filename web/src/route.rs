@@ -61,3 +61,24 @@ impl Route {
 pub(crate) fn exactly(path: &'static str) -> Resource {
     web::resource(path).guard(fn_guard(move |request| request.head().uri.path() == path))
 }
+
+#[cfg(test)]
+mod tests {
+    use actix_web::test::{TestRequest, call_service, init_service};
+    use actix_web::{App, HttpResponse};
+
+    use super::*;
+
+    #[test]
+    fn a_path_matches_only_as_it_is_spelled() {
+        actix::System::new().block_on(async {
+            let app = init_service(App::new().service(exactly("/status").to(HttpResponse::Ok))).await;
+            for (path, status) in
+                [("/status", 200), ("/status?a=%62", 200), ("/st%61tus", 404), ("/status/", 404)]
+            {
+                let response = call_service(&app, TestRequest::with_uri(path).to_request()).await;
+                assert_eq!(response.status().as_u16(), status, "{path}");
+            }
+        });
+    }
+}
