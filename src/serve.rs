@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use headroom_actors::{ClusterOptions, Options, Service};
-use headroom_cluster::snapshot::Snapshot;
+use headroom_cluster::dump::Dump;
 use slog::{Logger, info, warn};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -36,7 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
     let options =
         Options { drivers: config.drivers.clone(), settings: config.settings.clone(), log: log.clone() };
     let service = match &args.snapshot {
-        Some(path) => Service::on_snapshot(options, &Snapshot::read(path).map_err(|why| anyhow!(why))?),
+        Some(path) => Service::on_snapshot(options, &Dump::read(path).map_err(|why| anyhow!(why))?),
         None => Service::on_cluster(options, cluster_options(&config).await?),
     };
     actix::spawn(memory::keep_trimmed(service.clone()));

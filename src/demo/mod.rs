@@ -7,7 +7,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, anyhow};
 use headroom_actors::{Options, Service};
-use headroom_cluster::snapshot::{Object, Snapshot};
+use headroom_cluster::dump::{Dump, Object};
 use headroom_cluster::{CLAIMS, Drivers, Identity, PODS, PodObject};
 use headroom_ledger::{Bytes, Settings};
 use headroom_web::Running;
@@ -36,7 +36,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let (log, _flush) = logging::start(WARNINGS);
     let stop = serve::stop_signal()?;
-    let cluster = Snapshot::parse(CLUSTER.as_bytes()).map_err(|why| anyhow!(why))?;
+    let cluster = Dump::parse(CLUSTER.as_bytes()).map_err(|why| anyhow!(why))?;
     let options = Options { drivers: Drivers::default(), settings: Settings::default(), log: log.clone() };
     let service = Service::on_snapshot(options, &cluster);
     let running = listen(&service, &log, args.once)?;
@@ -102,7 +102,7 @@ async fn pools_table(service: &Service) -> Result<String> {
 struct Scheduler<'a> {
     remote: Remote,
     service: &'a Service,
-    cluster: &'a Snapshot,
+    cluster: &'a Dump,
 }
 
 impl Scheduler<'_> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use headroom_cluster::inquiry::{Detail, Group, NodeReport, PodReport, Question, Size, counted};
+use headroom_cluster::inquiry::{Detail, Group, NodeReport, PodReport, Question, RoundedSize, counted};
 use headroom_cluster::names::{is_dns_label, is_object_name};
 use headroom_ledger::view::Need;
 
@@ -111,13 +111,15 @@ pub fn draw_reasons(page: &mut Page, report: &PodReport) {
             Column::of_text("STATE", claims, |claim| {
                 Text::plain(if claim.bound { "bound" } else { "unbound" })
             }),
-            Column::of_figures("NEEDS", claims, |claim| Text::plain(Size::Up(claim.needed).to_string())),
+            Column::of_figures("NEEDS", claims, |claim| {
+                Text::plain(RoundedSize::Up(claim.needed).to_string())
+            }),
         ],
     );
     report.groups.iter().for_each(|group| draw_group(page, group));
     if let Some(miss) = &report.nearest_miss {
         page.gap();
-        let miss = format!("{}, short by {}.", miss.node, Size::Up(miss.short_by));
+        let miss = format!("{}, short by {}.", miss.node, RoundedSize::Up(miss.short_by));
         page.line(Text::new(BOLD, "Nearest miss: ").and(PLAIN, miss));
     }
     if !report.remedies.is_empty() {
@@ -178,13 +180,13 @@ fn draw_figures(page: &mut Page, rows: &[Row<'_>]) {
     ];
     let short_by = |row: &Row<'_>| match row.need.short_by {
         0 => Text::default(),
-        bytes => Text::new(BAD, Size::Up(bytes).to_string()),
+        bytes => Text::new(BAD, RoundedSize::Up(bytes).to_string()),
     };
     let verdict = [
-        Column::of_figures("NEEDED", rows, |row| Text::plain(Size::Up(row.need.needed).to_string())),
+        Column::of_figures("NEEDED", rows, |row| Text::plain(RoundedSize::Up(row.need.needed).to_string())),
         Column::of_figures("MAX VOLUME", rows, |row| {
             let maximum = row.need.pool.maximum_volume_size;
-            maximum.map(|size| Text::plain(Size::Down(size).to_string())).unwrap_or_default()
+            maximum.map(|size| Text::plain(RoundedSize::Down(size).to_string())).unwrap_or_default()
         }),
         Column::of_figures("SHORT BY", rows, short_by),
         Column::of_figures("SCORE", rows, |row| {
@@ -203,10 +205,10 @@ fn draw_figures(page: &mut Page, rows: &[Row<'_>]) {
         let shown = &held_by[..held_by.len().min(HOLDERS_SHOWN)];
         let mut holders: Vec<String> = shown
             .iter()
-            .map(|it| format!("{} {} ({})", it.id, Size::Down(it.size), it.state.name()))
+            .map(|it| format!("{} {} ({})", it.id, RoundedSize::Down(it.size), it.state.name()))
             .collect();
         let rest = shown.iter().fold(pool.held, |rest, holder| rest.saturating_sub(holder.size));
-        holders.extend((rest > 0).then(|| format!("others {}", Size::Down(rest))));
+        holders.extend((rest > 0).then(|| format!("others {}", RoundedSize::Down(rest))));
         page.line(Text::new(WARY, format!("  held in {}: ", pool.name)).and(PLAIN, holders.join(", ")));
     }
 }

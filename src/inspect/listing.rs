@@ -1,11 +1,11 @@
-//! Reading a cluster once, into a snapshot in memory.
+//! Reading a cluster once, into a dump in memory.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use headroom_cluster::dump::{Dump, Object};
 use headroom_cluster::inquiry::excerpt;
 use headroom_cluster::pager::{PageError, Pager};
-use headroom_cluster::snapshot::{Object, Snapshot};
 use headroom_cluster::{Kind, Necessity, PODS};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -20,14 +20,14 @@ const NOT_FOUND: u16 = 404;
 
 pub struct Listing {
     client: kube::Client,
-    pub snapshot: Snapshot,
+    pub dump: Dump,
     /// What could not be read.
     pub notes: Vec<String>,
 }
 
 impl Listing {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, snapshot: Snapshot::default(), notes: Vec::new() }
+        Self { client, dump: Dump::default(), notes: Vec::new() }
     }
 
     /// Adds every object of the kind that `selector` lets through. Returns false if the kind does not exist.
@@ -56,7 +56,7 @@ impl Listing {
                 self.add(kind, RawValue::from_string(json.into())?)?;
             }
         }
-        self.snapshot.listed.push((kind.api_version(), kind.name.into()));
+        self.dump.listed.push((kind.api_version(), kind.name.into()));
         Ok(true)
     }
 
@@ -85,7 +85,7 @@ impl Listing {
         {
             object.json = to_raw_value(&pod)?;
         }
-        self.snapshot.objects.push(object);
+        self.dump.objects.push(object);
         Ok(())
     }
 }

@@ -4,22 +4,22 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::manifest_excerpt;
-use headroom_cluster::snapshot::Snapshot;
 use serde_json::json;
 
 /// Room for a rendered chart with its CustomResourceDefinitions.
 const MAX_BYTES: u64 = 64 << 20;
 
 /// Reads files, the YAML and JSON files of folders, and `-` for standard input.
-pub fn read(paths: &[PathBuf]) -> Result<Snapshot> {
-    let mut manifests = Snapshot::default();
+pub fn read(paths: &[PathBuf]) -> Result<Dump> {
+    let mut manifests = Dump::default();
     for path in paths {
         for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
             let name =
                 if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
             let bytes = read_file(&file).with_context(|| format!("cannot read {name}"))?;
-            let parsed = Snapshot::parse(&bytes).map_err(|why| {
+            let parsed = Dump::parse(&bytes).map_err(|why| {
                 anyhow!("{name} does not hold Kubernetes manifests ({why}); give what you would give `kubectl apply -f`")
             })?;
             manifests.objects.extend(parsed.objects);
@@ -51,7 +51,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Only what bears on storage leaves this machine: manifests often hold Secrets.
-pub fn to_send(manifests: &Snapshot) -> Result<String> {
+pub fn to_send(manifests: &Dump) -> Result<String> {
     let items = manifests.objects.iter().filter_map(|object| manifest_excerpt(object).transpose());
     let items: Vec<_> = items.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
     Ok(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())

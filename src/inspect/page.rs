@@ -1,7 +1,7 @@
 //! Lines and tables for a terminal. Text is made inert here, so no command can forget to.
 
 use anstyle::{AnsiColor, Style};
-use headroom_cluster::inquiry::Size;
+use headroom_cluster::inquiry::RoundedSize;
 
 use crate::terminal::printable;
 
@@ -30,7 +30,7 @@ impl Text {
 
     /// Zeroes recede, so that the figures that matter stand out.
     pub fn size(bytes: i64) -> Self {
-        Self::new(if bytes == 0 { DIM } else { PLAIN }, Size::Down(bytes).to_string())
+        Self::new(if bytes == 0 { DIM } else { PLAIN }, RoundedSize::Down(bytes).to_string())
     }
 
     pub fn and(mut self, style: Style, text: impl AsRef<str>) -> Self {

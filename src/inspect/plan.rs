@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use headroom_cluster::inquiry::{Plan, PlannedPod, PlannedWorkload, Size};
+use headroom_cluster::inquiry::{Plan, PlannedPod, PlannedWorkload, RoundedSize};
 use headroom_cluster::names::short_name;
 
 use super::output::Output;
@@ -65,7 +65,7 @@ fn draw(page: &mut Page, plan: &Plan) {
         [
             Column::of_text("POOL", pools, |it| Text::plain(&it.pool.name)),
             Column::of_figures("AVAILABLE", pools, |it| Text::size(it.pool.available)),
-            Column::of_figures("PLANNED", pools, |it| Text::plain(Size::Up(it.planned).to_string())),
+            Column::of_figures("PLANNED", pools, |it| Text::plain(RoundedSize::Up(it.planned).to_string())),
             Column::of_figures("LEFT", pools, |it| Text::size(it.pool.available.saturating_sub(it.planned))),
         ],
     );
@@ -95,7 +95,7 @@ fn draw_workload(page: &mut Page, workload: &PlannedWorkload) {
     };
     let needed = |run: &&[PlannedPod]| match run[0].needed {
         0 => Text::size(0),
-        bytes => Text::plain(Size::Up(bytes).to_string()),
+        bytes => Text::plain(RoundedSize::Up(bytes).to_string()),
     };
     let node = |run: &&[PlannedPod]| match &run[0].node {
         Some(node) => Text::new(GOOD, node),

@@ -2,8 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::Classes;
-use headroom_cluster::snapshot::Snapshot;
 use headroom_ledger::view::{ClassView, PoolView};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ struct Report {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut report = match args.source.open(Pods::None, &Snapshot::default()).await? {
+    let mut report = match args.source.open(Pods::None, &Dump::default()).await? {
         Respondent::Service(service) => {
             let Classes { classes, notes } = service.ask("/v1/classes", &[], None).await?;
             let Pools { pools } = service.ask("/v1/pools", &[], None).await?;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{counted, excerpt, kinds_that_name_drivers};
-use headroom_cluster::snapshot::Snapshot;
 use serde_json::{Value, json};
 
 use super::output::{print, tell};
@@ -34,7 +34,7 @@ pub async fn run(args: Args) -> Result<()> {
         !args.source.asks_service(),
         "the service keeps figures and not objects, so it cannot give a snapshot; leave out --url to read the cluster, and add `headroom pools --url URL -o json` for its holds"
     );
-    let objects = args.source.read(Pods::All, &Snapshot::default()).await?;
+    let objects = args.source.read(Pods::All, &Dump::default()).await?;
     objects.notes.iter().for_each(|note| tell(note));
     let items = items(&objects)?;
     let count = items.iter().filter(|item| item.get("items").is_none()).count();
@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn items(Objects { snapshot, drivers, .. }: &Objects) -> Result<Vec<Value>> {
+fn items(Objects { dump, drivers, .. }: &Objects) -> Result<Vec<Value>> {
     let mut kinds = drivers.kinds();
     for kind in kinds_that_name_drivers() {
         if !kinds.iter().any(|&known| std::ptr::eq(known, kind)) {
@@ -69,9 +69,9 @@ fn items(Objects { snapshot, drivers, .. }: &Objects) -> Result<Vec<Value>> {
         }
     }
     let mut items = Vec::new();
-    for kind in kinds.into_iter().filter(|kind| snapshot.has(kind)) {
+    for kind in kinds.into_iter().filter(|kind| dump.has(kind)) {
         let before = items.len();
-        for object in snapshot.objects.iter().filter(|object| object.is(kind)) {
+        for object in dump.objects.iter().filter(|object| object.is(kind)) {
             items.extend(excerpt(kind, object).map_err(|why| anyhow!("cannot read a {}: {why}", kind.name))?);
         }
         // That a kind exists matters even if it has no objects.

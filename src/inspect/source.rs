@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
-use headroom_cluster::snapshot::Snapshot;
 use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject};
 use headroom_ledger::facts::{Fact, Source};
 use headroom_ledger::{Pod, Settings, Sketch, Time};
@@ -79,7 +79,7 @@ impl Args {
     }
 
     /// The classes among `manifests` count when the drivers in use are found.
-    pub async fn open(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Respondent> {
+    pub async fn open(&self, pods: Pods<'_>, manifests: &Dump) -> Result<Respondent> {
         Ok(match self.remote.open()? {
             Some(remote) => Respondent::Service(RunningService(remote)),
             None => Respondent::Objects(Box::new(self.read(pods, manifests).await?)),
@@ -87,21 +87,21 @@ impl Args {
     }
 
     /// Reads the file or the cluster.
-    pub async fn read(&self, pods: Pods<'_>, manifests: &Snapshot) -> Result<Objects> {
+    pub async fn read(&self, pods: Pods<'_>, manifests: &Dump) -> Result<Objects> {
         let config = self.config.as_deref().map(Config::from_file).transpose()?;
         let (configured, settings) = config.map(|config| (config.drivers, config.settings)).unzip();
-        let choose = |snapshot: &Snapshot| match &configured {
+        let choose = |dump: &Dump| match &configured {
             Some(drivers) => Ok(drivers.clone()),
-            None => Drivers::new(drivers_in_use(snapshot.objects.iter().chain(&manifests.objects)))
+            None => Drivers::new(drivers_in_use(dump.objects.iter().chain(&manifests.objects)))
                 .map_err(|why| anyhow!("{why}; choose some with --config")),
         };
         let settings = settings.unwrap_or_default();
         if let Some(path) = &self.snapshot {
-            let snapshot = read_snapshot(path)?;
-            let drivers = choose(&snapshot)?;
-            let absent = drivers.kinds().into_iter().filter(|kind| is_missed(kind, &snapshot));
+            let dump = read_dump(path)?;
+            let drivers = choose(&dump)?;
+            let absent = drivers.kinds().into_iter().filter(|kind| is_missed(kind, &dump));
             let notes = absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
-            return Ok(Objects { snapshot, drivers, settings, notes, pod: None });
+            return Ok(Objects { dump, drivers, settings, notes, pod: None });
         }
 
         let mut listing = Listing::new(self.cluster.connect().await?.client);
@@ -113,47 +113,47 @@ impl Args {
         for kind in kinds_that_name_drivers() {
             listing.list(kind, "").await?;
         }
-        let drivers = choose(&listing.snapshot)?;
+        let drivers = choose(&listing.dump)?;
         list_the_rest(&mut listing, &drivers, pods).await?;
-        Ok(Objects { snapshot: listing.snapshot, drivers, settings, notes: listing.notes, pod })
+        Ok(Objects { dump: listing.dump, drivers, settings, notes: listing.notes, pod })
     }
 }
 
-fn read_snapshot(path: &Path) -> Result<Snapshot> {
-    let snapshot = Snapshot::read(path).map_err(|why| anyhow!(why))?;
-    let listed = snapshot.listed.iter().map(|(_, kind)| kind);
-    let mut kinds = snapshot.objects.iter().map(|object| &object.kind).chain(listed);
+fn read_dump(path: &Path) -> Result<Dump> {
+    let dump = Dump::read(path).map_err(|why| anyhow!(why))?;
+    let listed = dump.listed.iter().map(|(_, kind)| kind);
+    let mut kinds = dump.objects.iter().map(|object| &object.kind).chain(listed);
     ensure!(
         kinds.any(|kind| kind == "Node" || kind == "LVMVolumeGroup"),
         "{} is no snapshot of a cluster, as it has no Node; make one with `headroom snapshot FILE`",
         path.display()
     );
-    Ok(snapshot)
+    Ok(dump)
 }
 
 /// Whether a driver that a class uses lacks the kind that reports its pools.
-fn is_missed(kind: &Kind, snapshot: &Snapshot) -> bool {
+fn is_missed(kind: &Kind, dump: &Dump) -> bool {
     kind.stage == headroom_cluster::Stage::Reports
-        && !snapshot.has(kind)
-        && !drivers_in_use(&snapshot.objects).is_empty()
+        && !dump.has(kind)
+        && !drivers_in_use(&dump.objects).is_empty()
 }
 
 async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>) -> Result<()> {
     let mut kinds = drivers.kinds();
-    kinds.retain(|&kind| !std::ptr::eq(kind, &PODS) && !listing.snapshot.has(kind));
+    kinds.retain(|&kind| !std::ptr::eq(kind, &PODS) && !listing.dump.has(kind));
     kinds.sort_by_key(|kind| kind.stage);
     for kind in kinds {
         let exists = listing.list(kind, kind.field_selector).await?;
         if !exists
             && kind.necessity == Necessity::Required
-            && !drivers_in_use(&listing.snapshot.objects).is_empty()
+            && !drivers_in_use(&listing.dump.objects).is_empty()
         {
             listing.notes.push(format!("The cluster has no {}; is the driver installed?", kind.resource()));
         }
     }
     let has_limits = || {
         let mut found = false;
-        listing.snapshot.translate(drivers, |change| {
+        listing.dump.translate(drivers, |change| {
             found |= matches!(change.fact, Fact::AttachLimits(Some(node)) if !node.limits.is_empty());
         });
         found
@@ -168,7 +168,7 @@ async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>)
 
 /// A cluster's objects at one moment, and how to judge them.
 pub struct Objects {
-    pub snapshot: Snapshot,
+    pub dump: Dump,
     pub drivers: Drivers,
     settings: Settings,
     pub notes: Vec<String>,
@@ -179,7 +179,7 @@ pub struct Objects {
 impl Objects {
     /// The pod `namespace/name`, and the node that it already has, if any.
     pub fn find_pod(&self, full_name: &str) -> Result<(Pod, Option<String>)> {
-        let listed = self.snapshot.objects.iter().filter(|object| object.is(&PODS)).map(|pod| pod.json.get());
+        let listed = self.dump.objects.iter().filter(|object| object.is(&PODS)).map(|pod| pod.json.get());
         let (namespace, name) = full_name.split_once('/').unwrap_or_default();
         let mut namesake = None;
         for json in self.pod.as_deref().into_iter().chain(listed) {
@@ -200,13 +200,13 @@ impl Objects {
         }
     }
 
-    pub fn question(&self, manifests: &Snapshot, namespace: &str, replicas: Option<u32>) -> Result<Question> {
+    pub fn question(&self, manifests: &Dump, namespace: &str, replicas: Option<u32>) -> Result<Question> {
         Question::about_manifests(manifests, &self.drivers, namespace, replicas).map_err(|why| anyhow!(why))
     }
 
     /// A sketch, and notes on what it lacks.
     pub fn sketch(self, sources: &[Source]) -> (Sketch, Vec<String>) {
-        let (ledger, unreadable) = self.snapshot.ledger(&self.drivers, self.settings, Time::default());
+        let (ledger, unreadable) = self.dump.ledger(&self.drivers, self.settings, Time::default());
         let mut notes = self.notes;
         if let Some(first) = unreadable.first() {
             let count = counted(unreadable.len(), "unreadable object");
@@ -225,7 +225,7 @@ impl RunningService {
         &self,
         path: &str,
         query: &[(&str, &str)],
-        manifests: Option<&Snapshot>,
+        manifests: Option<&Dump>,
     ) -> Result<T> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         let target = format!("{path}?{query}");

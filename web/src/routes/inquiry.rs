@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use actix_web::web::Query;
 use headroom_actors::{Denial, Role};
+use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Classes, Detail, Question};
-use headroom_cluster::snapshot::Snapshot;
 use headroom_ledger::Sketch;
 use headroom_ledger::facts::Source;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -127,7 +127,7 @@ impl<'a> Inquiry<'a> {
         let namespace = self.namespace().to_owned();
         let drivers = self.call.service().drivers().clone();
         let read = move || {
-            let manifests = Snapshot::parse(&body).map_err(QuestionError::NotManifests)?;
+            let manifests = Dump::parse(&body).map_err(QuestionError::NotManifests)?;
             Question::about_manifests(&manifests, &drivers, &namespace, replicas)
                 .map_err(QuestionError::Unanswerable)
         };
