@@ -34,10 +34,12 @@ pub(crate) async fn metrics(shared: Data<Shared>) -> HttpResponse {
     if !pools.is_empty() {
         registry.register_collector(Box::new(PoolGauges(pools)));
     }
-    match prometheus_text::encode(&mut text, &registry) {
-        Ok(()) => Answer::ok("text/plain; version=0.0.4; charset=utf-8", text).into_response(),
-        Err(fmt::Error) => HttpResponse::InternalServerError().finish(),
+    if prometheus_text::encode(&mut text, &registry).is_err() {
+        return HttpResponse::InternalServerError().finish();
     }
+    // actix-web copies a body that has spare capacity, and the text of 5,000 pools takes over 2 MiB.
+    text.shrink_to_fit();
+    Answer::ok("text/plain; version=0.0.4; charset=utf-8", text).into_response()
 }
 
 /// Empty if the actor is too busy: the other metrics matter most just then.
