@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use headroom_integration::*;
 use serde_json::Value;
 
+use crate::refusals::ensure_no_room;
+
 /// Rules to read the built-in kinds that Headroom requires, and these of Deckhouse's.
 pub fn reading(deckhouse_kinds: &[&str]) -> Vec<Value> {
     let read = ["get", "list", "watch"];
@@ -49,7 +51,7 @@ async fn without_write_permissions_it_warns_once_for_each_and_goes_on() -> Resul
         headroom.narrow(&name, "5m", &nodes[0]).await?;
 
         scene.cluster.create(&scene.claim(&name, (round * 10 + 1) * GI)).await?;
-        assert!(headroom.filter(&scene.pod(&name, &[&name]), &nodes).await?.passed.is_empty());
+        ensure_no_room(&headroom.filter(&scene.pod(&name, &[&name]), &nodes).await?)?;
         let size = (round + 1) * 10 * GI;
         let group = objects::group(&nodes[0], &nodes[0], size, size);
         scene.cluster.patch_status(&group, objects::group_space(size, size)).await?;

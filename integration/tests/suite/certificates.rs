@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use headroom_integration::*;
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
 
 use crate::access::until_logged;
 use crate::sample;
@@ -85,8 +86,17 @@ async fn with_a_client_ca_only_its_callers_are_served() -> Result<()> {
             .await?
             .json()
     };
-    assert!(reserve("anonymous", None).await.is_err());
-    assert!(reserve("stranger", Some(&strangers.issue("scheduler", None, &[])?)).await.is_err());
+    // All authorities have one name, so the stranger's certificate fails at its signature.
+    let stranger = strangers.issue("scheduler", None, &[])?;
+    for (identity, alert) in [(None, "certificate required"), (Some(&stranger), "decrypt error")] {
+        assert!(reserve("refused", identity).await.is_err());
+        // In TLS 1.3 the client's handshake ends before the server has judged it, so the alert comes as
+        // the first thing to read. A request can fail on the closed socket without ever seeing it.
+        let mut stream =
+            Client::tls(headroom.api.port(), &headroom.authority, identity)?.tls_stream().await?;
+        let error = stream.read_u8().await.expect_err("the server has nothing to say");
+        assert!(error.to_string().contains(alert), "{error}");
+    }
     let answer = reserve("caller", Some(&callers.issue("scheduler", None, &[])?)).await?;
     assert_eq!(answer["lvgs"][0]["name"], "n0", "the refused callers held nothing");
     headroom.probe.get("/readyz").await?.ok().map(drop)

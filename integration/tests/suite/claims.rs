@@ -7,6 +7,8 @@ use headroom_integration::objects::{DECKHOUSE_API, LOCAL_DRIVER, name_of, namesp
 use headroom_integration::*;
 use serde_json::{Value, json};
 
+use crate::refusals::UNAVAILABLE;
+
 /// Waits until the filter passes exactly `expected`, and returns that verdict.
 pub async fn until_passed(
     headroom: &Headroom,
@@ -61,6 +63,7 @@ async fn a_claim_that_the_watch_has_not_brought_is_read_directly() -> Result<()>
     let verdict = headroom.filter(&scene.pod("late", &["late"]), &nodes).await?;
     println!("a hanging read was answered after {:.1?} (promised: 4 s)", asked.elapsed());
     assert!(verdict.passed.is_empty() && asked.elapsed().as_secs() < 10, "{verdict:?}");
+    assert!(verdict.reason(&nodes[0]).contains(UNAVAILABLE), "{verdict:?}");
 
     scene.cluster.patch(&claim, objects::pinned_to(&nodes[1])).await?;
     scene.cluster.create(&scene.claim("marker", 4 * GI).with(objects::pinned_to(&nodes[0]))).await?;

@@ -7,6 +7,7 @@ use headroom_integration::*;
 use serde_json::json;
 
 use crate::bursts::until_settled;
+use crate::refusals::ensure_no_room;
 use crate::sample;
 
 const LATE: Delays =
@@ -34,6 +35,7 @@ async fn a_burst_gets_exactly_what_there_is(name: &str, driver: Driver) -> Resul
     eventually("the reports catch up", async || {
         let verdict = headroom.filter(&scene.pod("probe", &["probe"]), &nodes).await?;
         assert!(verdict.passed.is_empty(), "2Gi were granted where 1Gi is left");
+        ensure_no_room(&verdict)?;
         ensure!(disks.has_reported());
         Ok(())
     })

@@ -7,23 +7,20 @@ use futures::future::try_join_all;
 use headroom_integration::*;
 use serde_json::json;
 
-use crate::watching::ensure_fails_closed;
+use crate::refusals::{Answer, NO_LEADER, ask_for, ensure_fails_closed};
 
 async fn is_leader(replica: &Headroom) -> Result<bool> {
     Ok(replica.metric("headroom_leader", &[]).await? == 1.0)
 }
 
-/// Whether `bytes` would be granted now. The reservation expires at once.
-async fn grants(replica: &Headroom, bytes: i64, pools: &[String]) -> bool {
-    replica.reserve("probe", "0", bytes, pools).await.is_ok_and(|granted| granted == pools)
+async fn ensure_grants(replica: &Headroom, bytes: i64, pool: &str) -> Result<()> {
+    let answer = ask_for(replica, bytes, pool).await?;
+    ensure!(answer == Answer::Granted, "it answered {answer:?}");
+    Ok(())
 }
 
 async fn until_granting(replica: &Headroom, pools: &[String]) -> Result<()> {
-    eventually("the replica grants", async || {
-        ensure!(grants(replica, GI, pools).await);
-        Ok(())
-    })
-    .await
+    eventually("the replica grants", async || ensure_grants(replica, GI, &pools[0]).await).await
 }
 
 /// Two replicas over one 100Gi group.
@@ -55,8 +52,8 @@ impl Pair {
         eventually("the follower takes over", async || {
             let stateless = self.follower.filter(&scene.pod("stateless", &[]), &self.nodes).await;
             assert_eq!(stateless.expect("a pod without claims is answered").passed, self.nodes);
-            ensure!(is_leader(&self.follower).await? && grants(&self.follower, GI, &self.nodes).await);
-            Ok(())
+            ensure!(is_leader(&self.follower).await?, "it does not lead");
+            ensure_grants(&self.follower, GI, &self.nodes[0]).await
         })
         .await?;
         Ok(since.elapsed())
@@ -82,9 +79,10 @@ async fn a_narrowed_reservation_survives_a_kill_until_its_ttl() -> Result<()> {
 
     headroom.respawn()?;
     eventually("it grants again", async || {
-        assert!(!grants(&headroom, 61 * GI, &nodes[..1]).await, "the stored bytes were given out again");
-        ensure!(grants(&headroom, 60 * GI, &nodes[..1]).await);
-        Ok(())
+        let too_much = ask_for(&headroom, 61 * GI, &nodes[0]).await?;
+        assert_ne!(too_much, Answer::Granted, "the stored bytes were given out again");
+        ensure!(too_much == Answer::NoRoom, "it answered {too_much:?}");
+        ensure_grants(&headroom, 60 * GI, &nodes[0]).await
     })
     .await?;
     headroom.until_pool(&nodes[1], "held", 0).await?;
@@ -120,7 +118,7 @@ async fn a_follower_does_not_forward_to_a_leader_that_it_cannot_verify() -> Resu
     until_granting(&leader, &nodes).await?;
     let stranger = replica().spawn()?;
     eventually("the stranger says what is wrong", async || {
-        ensure_fails_closed(&stranger, &scene, &nodes).await?;
+        ensure_fails_closed(&stranger, &scene, &nodes, &[NO_LEADER]).await?;
         ensure!(stranger.process.output().contains("certificate verify failed"), "not in its log");
         Ok(())
     })
@@ -178,11 +176,13 @@ async fn a_leader_that_was_frozen_grants_nothing_from_its_old_ledger() -> Result
     };
     let (answer, thawed) = tokio::join!(connection.send("POST", "/v1/lvg/filter-and-score", request), thaw);
     thawed?;
-    let answer = answer?;
-    assert!(answer.status != 200 || !answer.text.contains(&pair.nodes[0]), "{answer:?}");
+    let answer = Answer::read(answer?, &pair.nodes[0])?;
+    assert!(answer == Answer::NoRoom || answer.is_unavailable_for(NO_LEADER), "{answer:?}");
 
     eventually("the old leader forwards to the new one", async || {
-        assert!(!grants(&pair.leader, GI, &pair.nodes).await);
+        let answer = ask_for(&pair.leader, GI, &pair.nodes[0]).await?;
+        assert_ne!(answer, Answer::Granted);
+        ensure!(answer == Answer::NoRoom, "it answered {answer:?}");
         ensure!(pair.leader.pool_bytes(&pair.nodes[0], "held").await? == 100 * GI);
         Ok(())
     })
@@ -205,7 +205,8 @@ async fn a_leader_that_cannot_renew_stops_before_another_starts() -> Result<()> 
     assert!(!is_leader(&pair.leader).await?);
     until_granting(&pair.follower, &pair.nodes).await?;
     assert_eq!(pair.follower.reserve("all", "10m", 100 * GI, &pair.nodes).await?, pair.nodes);
-    assert!(!grants(&pair.leader, GI, &pair.nodes).await);
+    let answer = ask_for(&pair.leader, GI, &pair.nodes[0]).await?;
+    assert!(answer.is_unavailable_for(NO_LEADER), "{answer:?}");
     Ok(())
 }
 
@@ -226,8 +227,8 @@ async fn a_stale_leader_steps_down_and_later_forgets_what_its_successor_released
     pair.follower.process.signal(Signal::Terminate)?;
 
     eventually("the first replica leads again, with all the space", async || {
-        ensure!(is_leader(&pair.leader).await? && grants(&pair.leader, 100 * GI, &pair.nodes).await);
-        Ok(())
+        ensure!(is_leader(&pair.leader).await?, "it does not lead");
+        ensure_grants(&pair.leader, 100 * GI, &pair.nodes[0]).await
     })
     .await
 }

@@ -152,7 +152,8 @@ async fn sigterm_lets_a_request_in_flight_finish() -> Result<()> {
 
     headroom.process.signal(Signal::Terminate)?;
     eventually("it stops being ready", async || {
-        ensure!(!headroom.probe.get("/readyz").await.is_ok_and(|response| response.status == 200));
+        let response = headroom.probe.get("/readyz").await?;
+        ensure!(response.status == 503 && response.text.contains("stopping"), "{response:?}");
         Ok(())
     })
     .await?;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use crate::refusals::ensure_no_room;
 use crate::sample;
 
 const FILTER: &str = "/scheduler/filter";
@@ -98,7 +99,8 @@ async fn sizes_near_the_largest_integer_overflow_nothing() -> Result<()> {
     cluster.extend(["x", "y", "z"].map(|name| objects::logical_volume(name, "n1", most)));
     let headroom = Headroom::on_snapshot(cluster).start().await?;
     for claims in [&["a"][..], &["b", "c"], &["a", "b", "c"]] {
-        assert!(headroom.filter(&sample::pod(claims), &["n0", "n1"]).await?.passed.is_empty(), "{claims:?}");
+        let verdict = headroom.filter(&sample::pod(claims), &["n0", "n1"]).await?;
+        ensure_no_room(&verdict).with_context(|| format!("{claims:?}"))?;
     }
     assert!(headroom.reserve("huge", "1m", i64::MAX, &["n0", "n1"]).await?.is_empty());
     assert_eq!(headroom.reserve("all", "1m", 100 * GI, &["n0", "n1"]).await?, ["n0"]);
@@ -177,7 +179,7 @@ async fn unfinished_large_bodies_take_bounded_memory() -> Result<()> {
 }
 
 #[tokio::test]
-async fn overload_sheds_requests_but_no_event_and_no_probe() -> Result<()> {
+async fn full_memory_for_bodies_sheds_requests_but_no_event_and_no_probe() -> Result<()> {
     const FILLER: usize = 1 << 20;
     let _turn = heavy_turn().await;
     let scene = Scene::shared("overload").await?;

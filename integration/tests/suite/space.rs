@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use headroom_integration::*;
 use serde_json::json;
 
+use crate::refusals::ensure_no_room;
 use crate::sample;
 
 const BEFORE_AN_OFFER_EXPIRES: Duration = Duration::from_secs(30);
@@ -64,7 +65,7 @@ async fn claims_are_rounded_up_to_extents() -> Result<()> {
         [objects::node("n0"), objects::group("n0", "n0", size, size), objects::local_class("local", &["n0"])];
     let claims = names.iter().map(|name| sample::claim(name, 1_136_234_735));
     let headroom = Headroom::on_snapshot(claims.chain(cluster)).start().await?;
-    assert!(headroom.filter(&sample::pod(&names), &["n0"]).await?.passed.is_empty());
+    ensure_no_room(&headroom.filter(&sample::pod(&names), &["n0"]).await?)?;
     assert_eq!(headroom.filter(&sample::pod(&names[..9]), &["n0"]).await?.passed, ["n0"]);
     Ok(())
 }
@@ -142,7 +143,7 @@ async fn thin_pools_are_apart_from_each_other_and_from_their_group() -> Result<(
     created.await?;
     let headroom = scene.headroom().start().await?;
 
-    assert!(headroom.filter(&scene.pod("thick", &["thick"]), &nodes).await?.passed.is_empty());
+    ensure_no_room(&headroom.filter(&scene.pod("thick", &["thick"]), &nodes).await?)?;
     assert_eq!(headroom.filter(&scene.pod("thin", &["thin"]), &nodes).await?.passed, nodes);
     let slow = format!("{node}/slow");
     assert_eq!(headroom.pool_bytes(&slow, "available").await?, 20 * GI);

@@ -7,22 +7,7 @@ use headroom_integration::*;
 use serde_json::json;
 
 use crate::access::{reading, until_logged};
-
-/// No managed claim is given a node, no reservation is made, and other pods are not held up.
-pub async fn ensure_fails_closed(headroom: &Headroom, scene: &Scene<'_>, nodes: &[String]) -> Result<()> {
-    let verdict = headroom.filter(&scene.pod("db", &["data"]), nodes).await?;
-    ensure!(
-        verdict.passed.is_empty() && !verdict.reason(&nodes[0]).is_empty(),
-        "filter answered {verdict:?}"
-    );
-    let answer =
-        headroom.api.post("/v1/lvg/filter-and-score", reservation("probe", "0", GI, nodes).to_string());
-    let answer = answer.await?;
-    ensure!(answer.status != 200 || !answer.text.contains(&nodes[0]), "a reservation got {answer:?}");
-    let stateless = headroom.filter(&scene.pod("stateless", &[]), nodes).await?;
-    ensure!(stateless.passed == nodes, "a pod without claims got {stateless:?}");
-    Ok(())
-}
+use crate::refusals::{NOT_SYNCED, PAST_DEADLINE, STALE, ensure_fails_closed};
 
 async fn until_unready_for(headroom: &Headroom, words: &[&str]) -> Result<()> {
     let names_the_cause = async || {
@@ -52,8 +37,10 @@ async fn nothing_is_granted_before_every_kind_is_listed() -> Result<()> {
     })
     .await?;
 
-    // For longer than the pause that follows every start.
-    let fails_closed = async || ensure_fails_closed(&headroom, &scene, &nodes).await;
+    // For longer than the pause that follows every start. Each request waits for the list until just
+    // before its deadline, which a busy machine can overshoot.
+    let fails_closed =
+        async || ensure_fails_closed(&headroom, &scene, &nodes, &[NOT_SYNCED, PAST_DEADLINE]).await;
     throughout(Duration::from_secs(5), "it fails closed", fails_closed).await?;
     until_unready_for(&headroom, &["lvmlogicalvolumes"]).await?;
     relay.mend();
@@ -95,7 +82,7 @@ async fn a_forbidden_required_kind_is_named_until_it_is_granted() -> Result<()> 
     let headroom = scene.headroom_as(user).spawn()?;
     until_unready_for(&headroom, &["lvmlogicalvolumes", "list"]).await?;
     until_logged(&headroom, &["lvmlogicalvolumes", "list"]).await?;
-    ensure_fails_closed(&headroom, &scene, &nodes).await?;
+    ensure_fails_closed(&headroom, &scene, &nodes, &[NOT_SYNCED]).await?;
 
     // Every optional kind stays forbidden.
     let role = objects::cluster_role(&scene.name, &reading(&["lvmvolumegroups", "lvmlogicalvolumes"]));
@@ -121,7 +108,7 @@ async fn a_missing_required_crd_is_named_until_it_is_installed() -> Result<()> {
     let headroom = scene.headroom().spawn()?;
     until_unready_for(&headroom, &["lvmlogicalvolumes"]).await?;
     until_logged(&headroom, &["lvmlogicalvolumes"]).await?;
-    ensure_fails_closed(&headroom, &scene, &nodes).await?;
+    ensure_fails_closed(&headroom, &scene, &nodes, &[NOT_SYNCED]).await?;
 
     // Every optional kind stays absent.
     scene.cluster.install(&[definition("lvmlogicalvolumes")?]).await?;
@@ -161,7 +148,8 @@ async fn an_outage_stops_grants_and_the_relist_after_it_misses_no_deletion() -> 
     }
     plane.stop_api_server().await;
     relay.mend();
-    eventually("grants stop", async || ensure_fails_closed(&headroom, &scene, &nodes).await).await?;
+    eventually("grants stop", async || ensure_fails_closed(&headroom, &scene, &nodes, &[STALE]).await)
+        .await?;
     let staleness =
         headroom.metric("headroom_watcher_staleness_seconds", &[("kind", "lvmvolumegroups")]).await?;
     assert!(staleness >= 1.0, "{staleness}");
@@ -192,7 +180,8 @@ async fn a_watch_that_goes_silent_without_closing_stops_grants_too() -> Result<(
 
     relay.hold("/lvmlogicalvolumes?");
     scene.cluster.create(&objects::logical_volume(&scene.named("unheard"), &nodes[0], 20 * GI)).await?;
-    eventually("grants stop", async || ensure_fails_closed(&headroom, &scene, &nodes).await).await?;
+    eventually("grants stop", async || ensure_fails_closed(&headroom, &scene, &nodes, &[STALE]).await)
+        .await?;
     relay.mend();
     eventually("grants resume", async || {
         ensure!(headroom.filter(&scene.pod("db", &["data"]), &nodes).await?.passed == nodes);

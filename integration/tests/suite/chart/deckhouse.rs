@@ -32,7 +32,8 @@ async fn deckhouse_gets_the_ca_and_every_option_installs() -> Result<()> {
     let expected =
         json!({"weight": 5, "failurePolicy": "Ignore", "timeoutSeconds": 5, "clientConfig": client_config});
     assert_eq!(entry().await?, expected);
-    assert!(release.get("apps/v1", "Deployment", "headroom-scheduler").await.is_err());
+    let scheduler = objects::namespaced("apps/v1", "Deployment", &release.namespace, "headroom-scheduler");
+    assert_eq!(release.cluster.find(&scheduler).await?, None);
     assert!(release.renew().await?.contains("already has the CA"));
 
     // Helm must be able to change the entry that the Job wrote to.

@@ -205,7 +205,8 @@ async fn troubled_pools_are_shown_as_they_are_and_names_stay_text() -> Result<()
     ensure_console_is_empty(&mut browser).await?;
 
     let slip = browser.evaluate::<String>("document.body.innerHTML = '<b>'").await;
-    ensure!(slip.is_err() && !browser.console().await?.is_empty(), "the policy lets text become markup");
+    let is_blocked = slip.is_err_and(|error| error.to_string().contains("TrustedHTML"));
+    ensure!(is_blocked && !browser.console().await?.is_empty(), "the policy lets text become markup");
     Ok(())
 }
 
