@@ -10,8 +10,9 @@ use headroom_integration::{
 use serde_json::json;
 
 use crate::placements::Placements;
+use crate::progress::progress;
 use crate::report::{Burst, Report};
-use crate::{block_on, progress};
+use crate::runtime::block_on;
 
 const DISKS_GI: [i64; 10] = [20, 30, 40, 50, 60, 60, 70, 80, 90, 100];
 const PODS: usize = 60;

@@ -12,8 +12,8 @@ use futures::TryStreamExt;
 use headroom_integration::{Authority, Process, Scratch, free_port};
 use openssl::ssl::{SslAcceptor, SslAcceptorBuilder, SslFiletype, SslMethod};
 
-use crate::block_on;
 use crate::connection::{Connection, Endpoint, Request};
+use crate::runtime::block_on;
 
 /// Untouched pages of zeroes take no memory.
 const MOST_REPLY_BYTES: usize = 256 << 20;

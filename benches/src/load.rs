@@ -9,13 +9,15 @@ use indicatif::ProgressBar;
 
 use crate::cluster::shape::Shape;
 use crate::connection::Endpoint;
+use crate::flags::{at_least, rate};
+use crate::progress::progress;
 use crate::report::{Report, Run};
+use crate::runtime::joined;
 use crate::service::{Service, Source};
 use crate::usage::Observer;
 use crate::workload::reservations::{Contest, release};
 use crate::workload::scheduler::{SchedulerLoop, Style};
 use crate::workload::timing::{Pace, Timings};
-use crate::{at_least, joined, progress, rate};
 
 /// Placed pods that may wait for the driver. It keeps their holds far from running out.
 const MOST_UNPROVISIONED: usize = 64;

@@ -13,8 +13,9 @@ use crate::cluster::replay::Replay;
 use crate::cluster::shape::{self, NAMESPACE, Shape};
 use crate::cluster::store::Store;
 use crate::connection::Endpoint;
+use crate::progress::progress;
+use crate::runtime::block_on;
 use crate::workload::truth::Truth;
-use crate::{block_on, progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Source {

@@ -12,7 +12,7 @@ use headroom_ledger::{
     Access, Driver, DriverId, Id, Ledger, NodeNames, Outcome, Pod, PodClaim, Settings, Time,
 };
 
-use crate::{SIZES, node_name, offered};
+use crate::nodes::{SIZES, node_name, offered};
 
 const GI: i64 = 1 << 30;
 const NOW: Time = Time(0);

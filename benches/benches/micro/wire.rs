@@ -6,7 +6,7 @@ use headroom_ledger::{Cause, Reason, Verdicts};
 use headroom_web::wire::{ExtenderArgs, filter_reply, prioritize_reply};
 use serde_json::{Value, json};
 
-use crate::{SIZES, offered};
+use crate::nodes::{SIZES, offered};
 
 pub fn requests(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("wire");

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::shape::{self, CLAIM_BYTES, Disk, Shape};
 use super::store::Store;
-use crate::{block_on, joined};
+use crate::runtime::{block_on, joined};
 
 /// Volumes that a storm has under way at one time.
 const STORM_LANES: u64 = 16;

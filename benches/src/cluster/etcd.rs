@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use openssl::base64::encode_block;
 use serde_json::Value;
 
-use super::{KINDS, Kind, key_of, stamp};
+use super::kinds::{KINDS, Kind, key_of, stamp};
 use crate::connection::{Endpoint, Request};
 
 /// etcd's default limit on the operations in a transaction.

@@ -2,65 +2,7 @@
 
 pub mod driver;
 mod etcd;
+mod kinds;
 pub mod replay;
 pub mod shape;
 pub mod store;
-
-use headroom_integration::objects::DECKHOUSE_API;
-use serde_json::Value;
-
-/// A kind of object that the harness makes.
-struct Kind {
-    api_version: &'static str,
-    name: &'static str,
-    plural: &'static str,
-    /// Under `/registry` in etcd.
-    etcd_folder: &'static str,
-}
-
-const KINDS: [Kind; 6] = [
-    Kind::new("v1", "Node", "nodes", "minions"),
-    Kind::new("v1", "PersistentVolume", "persistentvolumes", "persistentvolumes"),
-    Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "persistentvolumeclaims"),
-    Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses", "storageclasses"),
-    Kind::new(DECKHOUSE_API, "LVMVolumeGroup", "lvmvolumegroups", "storage.deckhouse.io/lvmvolumegroups"),
-    Kind::new(
-        DECKHOUSE_API,
-        "LVMLogicalVolume",
-        "lvmlogicalvolumes",
-        "storage.deckhouse.io/lvmlogicalvolumes",
-    ),
-];
-
-impl Kind {
-    const fn new(
-        api_version: &'static str,
-        name: &'static str,
-        plural: &'static str,
-        etcd_folder: &'static str,
-    ) -> Self {
-        Self { api_version, name, plural, etcd_folder }
-    }
-
-    /// The place of an object's kind in [`KINDS`].
-    fn index_of(object: &Value) -> usize {
-        KINDS.iter().position(|kind| object["kind"] == kind.name).expect("the harness makes no other kind")
-    }
-}
-
-/// `namespace/name`, or the name alone.
-fn key_of(object: &Value) -> String {
-    let name = headroom_integration::objects::name_of(object);
-    match object["metadata"]["namespace"].as_str() {
-        Some(namespace) => format!("{namespace}/{name}"),
-        None => name.to_owned(),
-    }
-}
-
-/// Adds the metadata that an API server gives every new object.
-fn stamp(object: &mut Value) {
-    if object["metadata"]["uid"].is_null() {
-        object["metadata"]["uid"] = shape::uid_of(&format!("{} {}", object["kind"], key_of(object))).into();
-    }
-    object["metadata"]["creationTimestamp"] = "2025-01-01T00:00:00Z".into();
-}

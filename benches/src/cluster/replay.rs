@@ -23,9 +23,10 @@ use headroom_integration::{Authority, Scratch};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::kinds::{KINDS, Kind, key_of, stamp};
 use super::shape::{NAMESPACE, Shape};
-use super::{KINDS, Kind, key_of, stamp};
-use crate::{block_on, floor};
+use crate::floor;
+use crate::runtime::block_on;
 
 pub struct Replay {
     state: Data<Mutex<State>>,

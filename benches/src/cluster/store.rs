@@ -8,10 +8,11 @@ use headroom_integration::{Cluster, ControlPlane, With, objects, within};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
+use super::etcd;
+use super::kinds::KINDS;
 use super::replay::Replay;
 use super::shape::{NAMESPACE, Shape};
-use super::{KINDS, etcd};
-use crate::block_on;
+use crate::runtime::block_on;
 
 /// The API server caps a StorageClass's parameters at 256 KiB, and the class names every group.
 const MOST_NODES_IN_API_SERVER: usize = 15_000;

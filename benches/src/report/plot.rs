@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Point;
+use super::findings::Point;
 use crate::workload::timing::Call;
 
 const X_PIXELS: Range<f64> = 96.0..690.0;

@@ -1,6 +1,6 @@
 //! A report as tables of text.
 
-use super::{Figure, Limit, Report, Run};
+use super::findings::{Figure, Limit, Report, Run};
 
 pub struct Table {
     /// A heading that starts with `>` is of a column of numbers.

@@ -10,13 +10,14 @@ use headroom_integration::{
 };
 use serde_json::json;
 
-use super::{Args, Row};
+use super::args::{Args, Row};
 use crate::cluster::shape::{CLAIM_BYTES, Shape};
 use crate::load::{Load, Workload};
 use crate::placements::Placements;
+use crate::progress::progress;
 use crate::report::{Figure, Limit, Report, Target};
+use crate::runtime::block_on;
 use crate::service::{Service, Source};
-use crate::{block_on, progress};
 
 const BURST_LIMIT: Duration = Duration::from_secs(240);
 

@@ -5,16 +5,17 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::{Args, Row};
+use super::args::{Args, Row};
 use crate::cluster::shape::Shape;
 use crate::floor::Floor;
 use crate::load::{Load, Workload};
+use crate::progress::progress;
 use crate::report::{Limit, Point, Report, Run, Target};
+use crate::runtime::joined;
 use crate::service::{Service, Source};
 use crate::usage::Observer;
 use crate::workload::scheduler::{SchedulerLoop, Style};
 use crate::workload::timing::{Call, Pace, Timings};
-use crate::{joined, progress};
 
 /// Rounds that one side runs before the other has its turn. The first turn only warms up.
 const TURN: usize = 20;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{Args, Row};
+use super::args::{Args, Row};
 use crate::cluster::driver::Driver;
 use crate::cluster::replay::Replay;
 use crate::cluster::shape::Shape;
 use crate::cluster::store::Store;
-use crate::progress;
+use crate::progress::progress;
 use crate::report::{Limit, Report, Run, Target};
 use crate::service::{Service, Source};
 use crate::usage::Observer;

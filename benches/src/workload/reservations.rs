@@ -13,7 +13,7 @@ use serde_json::json;
 use super::timing::{Call, Pace, Timings};
 use super::truth::{Pool, Truth, score};
 use crate::connection::{Connection, Request};
-use crate::joined;
+use crate::runtime::joined;
 use crate::service::Service;
 
 const CONTESTED_POOLS: usize = 20;

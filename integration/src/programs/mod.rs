@@ -1,6 +1,7 @@
 //! Finds etcd, kube-apiserver, kube-scheduler, kubectl and helm, and installs them if need be.
 
 mod release;
+mod run;
 
 use std::env;
 use std::ffi::OsString;
@@ -8,9 +9,10 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 pub use release::ReleaseHosts;
+use run::run;
 
 const CONDA_PACKAGES: [&str; 4] = ["kubernetes-server", "kubernetes-client", "etcd", "kubernetes-helm"];
 
@@ -85,12 +87,4 @@ impl Programs {
             .args(CONDA_PACKAGES))?;
         Ok(())
     }
-}
-
-/// Runs a command to its end and returns its stdout.
-fn run(command: &mut Command) -> Result<Vec<u8>> {
-    let name = command.get_program().to_string_lossy().into_owned();
-    let output = command.output().with_context(|| format!("cannot run {name}"))?;
-    ensure!(output.status.success(), "{name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(output.stdout)
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::run;
+use super::run::run;
 
 const KUBERNETES: &str = "v1.34.3";
 const ETCD: &str = "v3.6.5";

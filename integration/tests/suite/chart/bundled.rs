@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use headroom_integration::*;
 use serde_json::{Value, json};
 
+use super::json::{items, text};
 use super::kubelet::Pod;
 use super::release::{NAME, Release};
-use super::{items, text};
 
 #[tokio::test]
 async fn the_rendered_pods_place_by_free_space_with_only_the_charts_permissions() -> Result<()> {
@@ -25,7 +25,7 @@ async fn the_rendered_pods_place_by_free_space_with_only_the_charts_permissions(
     let (follower, port) = release.start_replica().await?;
     let template = &release.get("apps/v1", "Deployment", "headroom-scheduler").await?["spec"]["template"];
     let route = (format!("{NAME}.{}.svc:8099", release.namespace), port);
-    let scheduler = Pod::start(&release, template, &[route]).await?;
+    let scheduler = Pod::start(&release.home(), template, &[route]).await?;
     scheduler.until_probes_pass().await?;
 
     scene.add_pods("first", 1, 15 * GI).await?;

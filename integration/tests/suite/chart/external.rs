@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use headroom_integration::*;
 use serde_json::{Value, json};
 
+use super::json::{items, text};
 use super::release::{NAME, Release};
-use super::{items, text};
 
 #[tokio::test]
 async fn the_printed_configuration_asks_headroom_and_outlives_it() -> Result<()> {

@@ -13,8 +13,20 @@ use kube::api::PostParams;
 use openssl::base64::decode_block;
 use serde_json::{Value, json};
 
-use super::release::Release;
-use super::{items, text};
+use super::json::{items, text};
+
+/// The namespace in which a pod runs, and whose objects it mounts.
+pub struct Namespace<'a> {
+    pub plane: &'a ControlPlane,
+    pub cluster: &'a Cluster,
+    pub name: &'a str,
+}
+
+impl Namespace<'_> {
+    pub async fn get(&self, api_version: &str, kind: &str, name: &str) -> Result<Value> {
+        self.cluster.get(&objects::namespaced(api_version, kind, self.name, name)).await
+    }
+}
 
 pub struct Pod {
     pub process: Process,
@@ -37,8 +49,12 @@ impl Rewrites {
 
 impl Pod {
     /// `routes` stands in for cluster DNS: each is a `HOST:PORT` and the loopback port that serves it.
-    pub async fn start(release: &Release<'_>, template: &Value, routes: &[(String, u16)]) -> Result<Self> {
-        admit(release, template).await?;
+    pub async fn start(
+        namespace: &Namespace<'_>,
+        template: &Value,
+        routes: &[(String, u16)],
+    ) -> Result<Self> {
+        admit(namespace, template).await?;
         let (spec, root) = (&template["spec"], Scratch::new()?);
         let container = spec["containers"][0].clone();
         let mut rewrites =
@@ -56,12 +72,12 @@ impl Pod {
         }
         for volume in items(&spec["volumes"]) {
             fs::create_dir(root.path().join(text(&volume["name"])))?;
-            for (file, content) in files_of(release, volume).await? {
+            for (file, content) in files_of(namespace, volume).await? {
                 root.write(&format!("{}/{file}", text(&volume["name"])), rewrites.apply(&content))?;
             }
         }
 
-        let kubeconfig = account_kubeconfig(release, text(&spec["serviceAccountName"]), &root).await?;
+        let kubeconfig = account_kubeconfig(namespace, text(&spec["serviceAccountName"]), &root).await?;
         let authority = Authority::new()?;
         let mut command = match text(&container["command"][0]) {
             "" => headroom_command()?,
@@ -113,19 +129,19 @@ impl Drop for Pod {
 }
 
 /// Has the API server judge the pod by its namespace's security level.
-async fn admit(release: &Release<'_>, template: &Value) -> Result<()> {
+async fn admit(namespace: &Namespace<'_>, template: &Value) -> Result<()> {
     let pod = serde_json::from_value(
         objects::object("v1", "Pod", "trial").with(json!({"spec": template["spec"]})),
     )?;
     let trial = PostParams { dry_run: true, ..Default::default() };
-    release.cluster.api("v1", "Pod", Some(&release.namespace)).create(&trial, &pod).await?;
+    namespace.cluster.api("v1", "Pod", Some(namespace.name)).create(&trial, &pod).await?;
     ensure!(template["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"] == true);
     Ok(())
 }
 
-async fn files_of(release: &Release<'_>, volume: &Value) -> Result<Vec<(String, String)>> {
+async fn files_of(namespace: &Namespace<'_>, volume: &Value) -> Result<Vec<(String, String)>> {
     if let Some(name) = volume["configMap"]["name"].as_str() {
-        let data = release.get("v1", "ConfigMap", name).await?["data"].take();
+        let data = namespace.get("v1", "ConfigMap", name).await?["data"].take();
         return Ok(data
             .as_object()
             .into_iter()
@@ -133,7 +149,7 @@ async fn files_of(release: &Release<'_>, volume: &Value) -> Result<Vec<(String, 
             .map(|(key, it)| (key.clone(), text(it).into()))
             .collect());
     }
-    let secret = release.get("v1", "Secret", text(&volume["secret"]["secretName"])).await?;
+    let secret = namespace.get("v1", "Secret", text(&volume["secret"]["secretName"])).await?;
     let file = |item: &Value| {
         let encoded = secret["data"][text(&item["key"])].as_str().with_context(|| format!("no {item}"))?;
         Ok((text(&item["path"]).into(), String::from_utf8(decode_block(encoded)?)?))
@@ -142,14 +158,14 @@ async fn files_of(release: &Release<'_>, volume: &Value) -> Result<Vec<(String, 
 }
 
 /// A kubeconfig with a real token of the service account.
-async fn account_kubeconfig(release: &Release<'_>, account: &str, root: &Scratch) -> Result<PathBuf> {
-    let accounts = release.cluster.api("v1", "ServiceAccount", Some(&release.namespace));
+async fn account_kubeconfig(namespace: &Namespace<'_>, account: &str, root: &Scratch) -> Result<PathBuf> {
+    let accounts = namespace.cluster.api("v1", "ServiceAccount", Some(namespace.name));
     let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
     let granted: Value =
         accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
-    let mut config: Value = serde_json::from_slice(&fs::read(release.plane.kubeconfig())?)?;
+    let mut config: Value = serde_json::from_slice(&fs::read(namespace.plane.kubeconfig())?)?;
     config["users"][0]["user"] = json!({"token": granted["status"]["token"]});
-    config["contexts"][0]["context"]["namespace"] = json!(release.namespace);
+    config["contexts"][0]["context"]["namespace"] = json!(namespace.name);
     root.write("kubeconfig", config.to_string())
 }
 

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use headroom_integration::*;
 use serde_json::{Value, json};
 
+use super::json::{items, text};
 use super::release::render;
-use super::{items, text};
 
 /// Labels that Prometheus adds.
 const NOT_OURS: [&str; 2] = ["job", "namespace"];

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use headroom_integration::*;
 use serde_json::{Value, json};
 
-use super::kubelet::Pod;
-use super::{items, text};
+use super::json::{items, text};
+use super::kubelet::{Namespace, Pod};
 
 /// The release's name, and so that of its Service.
 pub const NAME: &str = "headroom";
@@ -79,7 +79,7 @@ impl<'plane> Release<'plane> {
     /// Runs a Job's pod, again if it fails as the Job controller would, and returns its output.
     pub async fn run_job(&self, job_spec: &Value) -> Result<String> {
         eventually("the Job succeeds", async || {
-            let pod = Pod::start(self, &job_spec["template"], &[]).await?;
+            let pod = Pod::start(&self.home(), &job_spec["template"], &[]).await?;
             ensure!(pod.process.exited().await?.success(), "{}", pod.process.output());
             Ok(pod.process.output())
         })
@@ -102,14 +102,19 @@ impl<'plane> Release<'plane> {
             "the Service selects other pods"
         );
         let api = items(&service["ports"]).find(|port| port["port"] == 8099).context("no port 8099")?;
-        let pod = Pod::start(self, template, &[]).await?;
+        let pod = Pod::start(&self.home(), template, &[]).await?;
         pod.until_probes_pass().await?;
         let port = pod.port(text(&api["targetPort"]))?;
         Ok((pod, port))
     }
 
     pub async fn get(&self, api_version: &str, kind: &str, name: &str) -> Result<Value> {
-        self.cluster.get(&objects::namespaced(api_version, kind, &self.namespace, name)).await
+        self.home().get(api_version, kind, name).await
+    }
+
+    /// Where the release's pods run.
+    pub fn home(&self) -> Namespace<'_> {
+        Namespace { plane: self.plane, cluster: &self.cluster, name: &self.namespace }
     }
 
     /// The audit records of a service account's requests for resources.

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use headroom_integration::*;
 use serde_json::{Value, json};
 
+use super::json::{items, text};
 use super::release::{chart_path, render};
-use super::{items, text};
 
 fn printed(args: &[&str]) -> Result<String> {
     Ok(String::from_utf8(headroom_command()?.args(args).output()?.stdout)?)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use headroom_integration::*;
 use serde_json::{Value, json};
 
-use super::Watch;
+use super::watch::Watch;
 
 fn config_map(scene: &Scene, name: &str, data: Value) -> Value {
     objects::namespaced("v1", "ConfigMap", &scene.name, name).with(json!({"data": data}))

@@ -1,0 +1,62 @@
+//! The kinds of object that the harness makes, and how an API server stores them.
+
+use headroom_integration::objects::DECKHOUSE_API;
+use serde_json::Value;
+
+use super::shape::uid_of;
+
+/// A kind of object that the harness makes.
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    /// Under `/registry` in etcd.
+    pub etcd_folder: &'static str,
+}
+
+pub const KINDS: [Kind; 6] = [
+    Kind::new("v1", "Node", "nodes", "minions"),
+    Kind::new("v1", "PersistentVolume", "persistentvolumes", "persistentvolumes"),
+    Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "persistentvolumeclaims"),
+    Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses", "storageclasses"),
+    Kind::new(DECKHOUSE_API, "LVMVolumeGroup", "lvmvolumegroups", "storage.deckhouse.io/lvmvolumegroups"),
+    Kind::new(
+        DECKHOUSE_API,
+        "LVMLogicalVolume",
+        "lvmlogicalvolumes",
+        "storage.deckhouse.io/lvmlogicalvolumes",
+    ),
+];
+
+impl Kind {
+    const fn new(
+        api_version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+        etcd_folder: &'static str,
+    ) -> Self {
+        Self { api_version, name, plural, etcd_folder }
+    }
+
+    /// The place of an object's kind in [`KINDS`].
+    pub fn index_of(object: &Value) -> usize {
+        KINDS.iter().position(|kind| object["kind"] == kind.name).expect("the harness makes no other kind")
+    }
+}
+
+/// `namespace/name`, or the name alone.
+pub fn key_of(object: &Value) -> String {
+    let name = headroom_integration::objects::name_of(object);
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("{namespace}/{name}"),
+        None => name.to_owned(),
+    }
+}
+
+/// Adds the metadata that an API server gives every new object.
+pub fn stamp(object: &mut Value) {
+    if object["metadata"]["uid"].is_null() {
+        object["metadata"]["uid"] = uid_of(&format!("{} {}", object["kind"], key_of(object))).into();
+    }
+    object["metadata"]["creationTimestamp"] = "2025-01-01T00:00:00Z".into();
+}
