@@ -9,10 +9,10 @@ use actix_web::web::{self, Bytes};
 use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
-use headroom_integration::{Authority, Process, Scratch, free_port};
+use headroom_integration::{Authority, Client, Process, Scratch, free_port};
 use openssl::ssl::{SslAcceptor, SslAcceptorBuilder, SslFiletype, SslMethod};
 
-use crate::connection::{Connection, Endpoint, Request};
+use crate::connection::Connection;
 use crate::runtime::block_on;
 
 /// Untouched pages of zeroes take no memory.
@@ -66,21 +66,23 @@ impl Floor {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("floor").arg(port.to_string()).arg(scratch.path());
         let process = Process::spawn(&mut command, &scratch.path().join("floor.log"))?;
-        let endpoint =
-            Endpoint::new(&format!("https://127.0.0.1:{port}"), Some(&scratch.path().join("ca.crt")))?;
-        let connection = block_on(process.until("the floor listens", async || endpoint.connect()))?;
+        let client =
+            Client::of_url(&format!("https://127.0.0.1:{port}"), Some(&scratch.path().join("ca.crt")))?;
+        block_on(process.until("the floor listens", async || client.tls_stream().await))?;
+        let connection = Connection::open(&client)?;
         let mut floor = Self { connection, _process: process, _scratch: scratch };
         // A connection that has sent no request yet is closed within seconds.
-        floor.time(b"", 0)?;
+        floor.time(&Bytes::new(), 0)?;
         Ok(floor)
     }
 
     /// How long it takes to send `body` and get `reply_bytes` back.
-    pub fn time(&mut self, body: &[u8], reply_bytes: usize) -> Result<Duration> {
-        let request = Request::post(&self.connection, &format!("/{reply_bytes}"), body);
+    pub fn time(&mut self, body: &Bytes, reply_bytes: usize) -> Result<Duration> {
+        let request = self.connection.prepare_post(&format!("/{reply_bytes}"), body.clone())?;
         let began = Instant::now();
-        let received = self.connection.send(&request)?.len();
+        let reply = self.connection.send(request)?;
         let elapsed = began.elapsed();
+        let received = reply.len();
         ensure!(received == reply_bytes, "the floor sent {received} bytes, not {reply_bytes}");
         Ok(elapsed)
     }

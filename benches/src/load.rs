@@ -5,10 +5,11 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
+use headroom_integration::Client;
 use indicatif::ProgressBar;
 
 use crate::cluster::shape::Shape;
-use crate::connection::Endpoint;
+use crate::connection::Connection;
 use crate::flags::{at_least, rate};
 use crate::progress::progress;
 use crate::report::{Report, Run};
@@ -19,7 +20,7 @@ use crate::workload::reservations::{Contest, release};
 use crate::workload::scheduler::{SchedulerLoop, Style};
 use crate::workload::timing::{Pace, Timings};
 
-/// Placed pods that may wait for the driver. It keeps their holds far from running out.
+/// Placed pods that may wait for the writer. It keeps their holds far from running out.
 const MOST_UNPROVISIONED: usize = 64;
 
 #[derive(clap::Args)]
@@ -101,8 +102,8 @@ pub fn run(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
 }
 
 fn attach(url: &str, args: &Args) -> Result<Service> {
-    let api = Endpoint::new(url, args.ca_file.as_deref())?;
-    let probe = args.probe_url.as_deref().map(|url| Endpoint::new(url, None)).transpose()?;
+    let api = Client::of_url(url, args.ca_file.as_deref())?;
+    let probe = args.probe_url.as_deref().map(|url| Client::of_url(url, None)).transpose()?;
     eprintln!(
         "This will take holds on {url}, and real pods may wait for them or be refused. \
          They are released at the end, or run out within a minute."
@@ -151,12 +152,12 @@ impl Load {
             }
             _ => self.schedule(service, seed, &bar).map(|(timings, nodes)| (timings, Some(nodes))),
         };
-        let ((timings, placements), storm) = match self.storm.zip(service.driver.as_ref()) {
-            Some((rate, driver)) => driver.during_storm(rate, work).map(|(done, rate)| (done, Some(rate)))?,
+        let ((timings, placements), storm) = match self.storm.zip(service.writer.as_ref()) {
+            Some((rate, writer)) => writer.during_storm(rate, work).map(|(done, rate)| (done, Some(rate)))?,
             None => (work()?, None),
         };
         let usage = observer.finish()?;
-        if service.driver.is_some() {
+        if service.writer.is_some() {
             placements.iter().flatten().for_each(|&node| service.truth.place(node));
         }
         Ok(Run {
@@ -172,17 +173,17 @@ impl Load {
         let style = Style {
             offered: self.offered,
             has_whole_nodes: self.workload == Workload::WholeNodes,
-            fills: service.driver.is_some(),
+            fills: service.writer.is_some(),
             ..Style::default()
         };
         let mut scheduler = SchedulerLoop::new(service, style, seed)?;
         let (mut timings, mut nodes, mut pace) =
             (Timings::default(), Vec::new(), Pace::per_second(self.rate));
-        let (to_driver, placements) = mpsc::sync_channel(MOST_UNPROVISIONED);
+        let (to_writer, placements) = mpsc::sync_channel(MOST_UNPROVISIONED);
         let outcome = thread::scope(|scope| {
-            let driver = scope.spawn(|| {
+            let writer = scope.spawn(|| {
                 let place =
-                    |(claim, node)| service.driver.as_ref().map_or(Ok(()), |it| it.place(claim, node));
+                    |(claim, node)| service.writer.as_ref().map_or(Ok(()), |it| it.place(claim, node));
                 placements.into_iter().try_for_each(place)
             });
             let outcome = (0..self.rounds).try_for_each(|_| {
@@ -190,13 +191,13 @@ impl Load {
                 timings.extend(round.calls);
                 if let Some((claim, node)) = round.placement {
                     nodes.push(node);
-                    to_driver.send((claim, node)).context("the driver has stopped")?;
+                    to_writer.send((claim, node)).context("the writer has stopped")?;
                 }
                 bar.inc(1);
                 anyhow::Ok(())
             });
-            drop(to_driver);
-            joined(driver).and(outcome)
+            drop(to_writer);
+            joined(writer).and(outcome)
         });
         let released = if style.fills { Ok(()) } else { release_claims(service) };
         outcome.and(released).map(|()| (timings, nodes))
@@ -204,7 +205,7 @@ impl Load {
 }
 
 fn release_claims(service: &Service) -> Result<()> {
-    let mut connection = service.api.connect()?;
+    let mut connection = Connection::open(&service.api)?;
     service
         .pending
         .iter()

@@ -5,14 +5,14 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use headroom_integration::{Headroom, Scratch, eventually};
+use headroom_integration::{Client, Headroom, Scratch, eventually};
 use serde_json::json;
 
-use crate::cluster::driver::Driver;
 use crate::cluster::replay::Replay;
 use crate::cluster::shape::{self, NAMESPACE, Shape};
 use crate::cluster::store::Store;
-use crate::connection::Endpoint;
+use crate::cluster::writer::Writer;
+use crate::connection;
 use crate::progress::progress;
 use crate::runtime::block_on;
 use crate::workload::truth::Truth;
@@ -28,15 +28,15 @@ pub enum Source {
 }
 
 pub struct Service {
-    pub api: Endpoint,
-    pub probe: Option<Endpoint>,
+    pub api: Client,
+    pub probe: Option<Client>,
     pub truth: Truth,
     /// The namespace and name of each claim that waits for a node.
     pub pending: Vec<(String, String)>,
     /// `None` for the user's own.
     pub headroom: Option<Headroom>,
     /// `None` unless the cluster can be written to.
-    pub driver: Option<Driver>,
+    pub writer: Option<Writer>,
 }
 
 impl Service {
@@ -60,18 +60,18 @@ impl Service {
         let config = json!({"namespace": NAMESPACE, "pool-metrics": source == Source::ApiServer});
         let headroom = block_on(launch.config(config).quiet().start())?;
         Ok(Self {
-            api: Endpoint::new(&headroom.url(), Some(&headroom.ca_file()))?,
-            probe: Some(Endpoint::new(&format!("http://127.0.0.1:{}", headroom.probe.port()), None)?),
+            api: Client::of_url(&headroom.url(), Some(&headroom.ca_file()))?,
+            probe: Some(headroom.probe.clone()),
             truth: Truth::of_shape(shape),
             pending: (0..shape.pending).map(|index| (NAMESPACE.into(), shape::pending_name(index))).collect(),
             headroom: Some(headroom),
-            driver: store.map(|store| Driver::new(store, shape)),
+            writer: store.map(|store| Writer::new(store, shape)),
         })
     }
 
-    pub fn attach(api: Endpoint, probe: Option<Endpoint>, pending: Vec<(String, String)>) -> Result<Self> {
-        let truth = Truth::of_pools(&api.get("/v1/pools")?)?;
-        Ok(Self { api, probe, truth, pending, headroom: None, driver: None })
+    pub fn attach(api: Client, probe: Option<Client>, pending: Vec<(String, String)>) -> Result<Self> {
+        let truth = Truth::of_pools(&connection::get(&api, "/v1/pools")?)?;
+        Ok(Self { api, probe, truth, pending, headroom: None, writer: None })
     }
 
     /// Waits until the service has caught up with the true disks, where they are known.
@@ -80,7 +80,7 @@ impl Service {
             return Ok(());
         }
         let _bar = progress("checking for leaks", 0);
-        let is_settled = async || self.truth.check_settled(&self.api.get("/v1/pools")?);
+        let is_settled = async || self.truth.check_settled(&self.api.get("/v1/pools").await?.ok()?);
         block_on(eventually("every pool shows its true room", is_settled))
     }
 }

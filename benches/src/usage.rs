@@ -6,9 +6,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use headroom_integration::Client;
 use serde::Serialize;
 
-use crate::connection::Endpoint;
+use crate::connection;
 use crate::service::Service;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
@@ -89,8 +90,8 @@ struct Sample {
 }
 
 impl Sample {
-    fn take(pid: Option<u32>, probe: Option<&Endpoint>) -> Result<Self> {
-        let queue = probe.map(|probe| Queue::parse(&probe.get("/metrics")?)).transpose()?;
+    fn take(pid: Option<u32>, probe: Option<&Client>) -> Result<Self> {
+        let queue = probe.map(|probe| Queue::parse(&connection::get(probe, "/metrics")?)).transpose()?;
         Ok(Self { process: pid.and_then(read_process), queue })
     }
 }

@@ -7,6 +7,8 @@ mod calls;
 mod cluster;
 mod control_plane;
 pub mod definitions;
+#[doc(hidden)]
+pub mod full_size;
 pub mod guest;
 mod https;
 pub mod objects;
@@ -31,6 +33,8 @@ pub use ports::free_port;
 pub use process::{Process, Scratch, Signal};
 pub use programs::{Programs, ReleaseHosts, program};
 pub use provisioner::{Delays, Disk, Driver, Overflow, Provisioner};
+#[doc(hidden)]
+pub use provisioner::{Installation, ObjectStore, Site};
 pub use relay::Relay;
 pub use scene::Scene;
 pub use scheduler::Scheduler;

@@ -1,6 +1,7 @@
 //! Kubernetes objects as JSON, valid under the schemas that their owners publish.
 
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 pub const MI: i64 = 1 << 20;
 pub const GI: i64 = 1 << 30;
@@ -17,16 +18,9 @@ pub trait With {
 }
 
 impl With for Value {
-    fn with(self, patch: Value) -> Value {
-        let Value::Object(changes) = patch else { return patch };
-        let mut fields = if let Value::Object(fields) = self { fields } else { Default::default() };
-        for (key, change) in changes {
-            let old = fields.remove(&key).unwrap_or_default();
-            if !change.is_null() {
-                fields.insert(key, old.with(change));
-            }
-        }
-        Value::Object(fields)
+    fn with(mut self, patch: Value) -> Value {
+        json_patch::merge(&mut self, &patch);
+        self
     }
 }
 
@@ -37,6 +31,12 @@ pub fn name_of(object: &Value) -> &str {
 /// `pvc-<uid>`, the name of a stored claim's volume.
 pub fn volume_name_of(claim: &Value) -> String {
     format!("pvc-{}", claim["metadata"]["uid"].as_str().unwrap_or_default())
+}
+
+/// A UID that follows from a name, for an object that no API server has stored.
+#[doc(hidden)]
+pub fn uid_of(name: &str) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes()).to_string()
 }
 
 /// A cluster-scoped object with nothing but its name.
@@ -141,6 +141,12 @@ pub fn logical_volume(name: &str, pool: &str, bytes: i64) -> Value {
     object(DECKHOUSE_API, "LVMLogicalVolume", name).with(json!({"spec": spec}))
 }
 
+/// The status of an LVMLogicalVolume that is on disk. `size` is a quantity.
+#[doc(hidden)]
+pub fn created_status(size: &str) -> Value {
+    json!({"phase": "Created", "actualSize": size})
+}
+
 /// An unbound claim. A snapshot's claims also need a `metadata.uid`.
 pub fn claim(namespace: &str, name: &str, class: &str, bytes: i64) -> Value {
     namespaced("v1", "PersistentVolumeClaim", namespace, name).with(json!({"spec": {
@@ -158,6 +164,12 @@ pub fn pinned_to(node: &str) -> Value {
 /// The patch with which a claim is bound.
 pub fn bound_to(volume: &str) -> Value {
     json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": volume}})
+}
+
+/// The status of a claim that is bound to a volume of this size, a quantity.
+#[doc(hidden)]
+pub fn bound_status(size: &str) -> Value {
+    json!({"phase": "Bound", "capacity": {"storage": size}})
 }
 
 /// The PersistentVolume of a stored claim, reachable only from `node`.

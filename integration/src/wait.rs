@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -14,16 +15,18 @@ pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) ->
 /// As [`eventually`], with a limit of the caller's.
 pub async fn within<T>(limit: Duration, what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + limit;
-    let mut pause = Duration::from_millis(10);
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(10))
+        .with_max_delay(Duration::from_millis(200))
+        .without_max_times();
     let mut last_error = anyhow!("the check never returned");
-    while Instant::now() < deadline {
+    for pause in pauses.build().take_while(|_| Instant::now() < deadline) {
         match timeout_at(deadline, check()).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => last_error = error,
             Err(_) => break,
         }
         sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(200));
     }
     Err(last_error.context(format!("not within {limit:?}: {what}")))
 }

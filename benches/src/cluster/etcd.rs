@@ -3,23 +3,24 @@
 //! The API server reads JSON from its storage for every kind, and serves it like any other object.
 
 use anyhow::{Context, Result};
+use headroom_integration::Client;
 use openssl::base64::encode_block;
 use serde_json::Value;
 
 use super::kinds::{KINDS, Kind, key_of, stamp};
-use crate::connection::{Endpoint, Request};
+use crate::connection::Connection;
 
 /// etcd's default limit on the operations in a transaction.
 const PUTS_PER_TRANSACTION: usize = 128;
 
 pub fn fill(url: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
-    let mut connection = Endpoint::new(url, None)?.connect()?;
+    let mut connection = Connection::open(&Client::of_url(url, None)?)?;
     let mut puts = objects.map(put).peekable();
     while puts.peek().is_some() {
         let batch: Vec<_> = puts.by_ref().take(PUTS_PER_TRANSACTION).collect();
         let body = format!(r#"{{"success":[{}]}}"#, batch.join(","));
-        let request = Request::post(&connection, "/v3/kv/txn", body.as_bytes());
-        connection.send(&request).context("cannot write to etcd")?;
+        let request = connection.prepare_post("/v3/kv/txn", body)?;
+        connection.send(request).context("cannot write to etcd")?;
     }
     Ok(())
 }

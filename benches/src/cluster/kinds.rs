@@ -1,9 +1,7 @@
 //! The kinds of object that the harness makes, and how an API server stores them.
 
-use headroom_integration::objects::DECKHOUSE_API;
+use headroom_integration::objects::{DECKHOUSE_API, name_of, uid_of};
 use serde_json::Value;
-
-use super::shape::uid_of;
 
 /// A kind of object that the harness makes.
 pub struct Kind {
@@ -46,7 +44,7 @@ impl Kind {
 
 /// `namespace/name`, or the name alone.
 pub fn key_of(object: &Value) -> String {
-    let name = headroom_integration::objects::name_of(object);
+    let name = name_of(object);
     match object["metadata"]["namespace"].as_str() {
         Some(namespace) => format!("{namespace}/{name}"),
         None => name.to_owned(),

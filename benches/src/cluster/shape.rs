@@ -2,8 +2,8 @@
 
 use std::iter::once;
 
-use headroom_integration::objects::{self, LOCAL_DRIVER, volume_name_of};
-use headroom_integration::{GI, MI, With};
+use headroom_integration::objects::{self, LOCAL_DRIVER, uid_of, volume_name_of};
+use headroom_integration::{GI, MI, With, full_size};
 use serde_json::{Value, json};
 
 pub const NAMESPACE: &str = "bench";
@@ -66,7 +66,9 @@ impl Shape {
     /// Every object of the cluster, built as it is asked for.
     pub fn objects(self) -> impl Iterator<Item = Value> {
         let groups: Vec<_> = (0..self.nodes).map(group_name).collect();
-        let group = |(index, disk): (usize, Disk)| group(index, disk.total, disk.free);
+        let group = |(index, disk): (usize, Disk)| {
+            objects::group(&group_name(index), &node_name(index), disk.total, disk.free)
+        };
         let hold = move |hold| {
             claim(&format!("pinned-{hold}"), CLAIM_BYTES)
                 .with(objects::pinned_to(&node_name(self.node_of_hold(hold))))
@@ -95,11 +97,11 @@ impl Shape {
         let claim = claim(&format!("data-{volume}"), bytes).with(objects::pinned_to(&node));
         let name = volume_name_of(&claim);
         let mut logical = objects::logical_volume(&name, &group_name(index), bytes);
-        logical["status"] = json!({"phase": "Created", "actualSize": size});
+        logical["status"] = objects::created_status(&size);
         let mut persistent = objects::persistent_volume(&claim, LOCAL_DRIVER, &node);
         persistent["status"] = json!({"phase": "Bound"});
         let mut claim = claim.with(objects::bound_to(&name));
-        claim["status"] = json!({"phase": "Bound", "capacity": {"storage": size}});
+        claim["status"] = objects::bound_status(&size);
         [logical, persistent, claim]
     }
 }
@@ -120,65 +122,14 @@ pub fn pending_name(index: usize) -> String {
     format!("pending-{index}")
 }
 
-pub fn group(index: usize, total: i64, free: i64) -> Value {
-    objects::group(&group_name(index), &node_name(index), total, free)
-}
-
 pub fn claim(name: &str, bytes: i64) -> Value {
     let mut claim = objects::claim(NAMESPACE, name, CLASS, bytes);
     claim["metadata"]["uid"] = uid_of(name).into();
     claim
 }
 
-/// A UID that follows from a name.
-pub fn uid_of(name: &str) -> String {
-    let hash = openssl::sha::sha1(name.as_bytes());
-    let hex = format!("{:032x}", hash[..16].iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte)));
-    format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
-}
-
-/// A Node with the labels and status that a kubelet gives it, most of which Headroom must skip.
 pub fn node(index: usize) -> Value {
-    let name = node_name(index);
-    let image = |image| {
-        let digest = format!("registry.example.com/apps/image-{image}@sha256:{image:064x}");
-        json!({"names": [digest], "sizeBytes": 50_000_000 + image})
-    };
-    objects::node(&name).with(json!({
-        "metadata": {
-            "labels": {
-                "kubernetes.io/arch": "amd64",
-                "kubernetes.io/os": "linux",
-                "node.kubernetes.io/instance-type": "storage-large",
-                "topology.kubernetes.io/zone": format!("zone-{}", index % 3),
-            },
-            "annotations": {"node.alpha.kubernetes.io/ttl": "0"},
-        },
-        "status": {
-            "addresses": [{"type": "Hostname", "address": name}],
-            "images": (0..6).map(image).collect::<Vec<_>>(),
-            "nodeInfo": {"bootID": uid_of(&name), "kubeletVersion": "v1.34.3", "operatingSystem": "linux"},
-        },
-    }))
-}
-
-/// A StatefulSet's pod, as kube-scheduler sends it.
-pub fn pod(namespace: &str, name: &str, claims: &[&str]) -> Value {
-    let variable = |index| json!({"name": format!("SETTING_{index}"), "value": "a value of usual length"});
-    let resources = json!({"cpu": "500m", "memory": "1Gi"});
-    objects::pod(namespace, name, claims).with(json!({
-        "metadata": {"uid": uid_of(&format!("pod {name}")), "labels": {"app": "headroom-bench"}},
-        "spec": {
-            "containers": [{
-                "name": "main",
-                "image": "registry.example.com/apps/database:1",
-                "env": (0..16).map(variable).collect::<Vec<_>>(),
-                "resources": {"requests": resources, "limits": resources},
-            }],
-            "schedulerName": "default-scheduler",
-        },
-        "status": {"phase": "Pending", "qosClass": "Guaranteed"},
-    }))
+    full_size::node(&node_name(index), &format!("zone-{}", index % 3))
 }
 
 #[cfg(test)]

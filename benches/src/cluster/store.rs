@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use headroom_integration::{Cluster, ControlPlane, With, objects, within};
+use headroom_integration::{Cluster, ControlPlane, ObjectStore, With, objects, within};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
@@ -52,33 +52,34 @@ impl Store {
             Self::ApiServer(plane, _) => plane.kubeconfig(),
         }
     }
+}
 
-    pub async fn create(&self, object: Value) -> Result<Value> {
+impl ObjectStore for &Store {
+    async fn create(&self, object: &Value) -> Result<Value> {
         match self {
-            Self::Replay(replay) => Ok(replay.put(object)),
-            Self::ApiServer(_, cluster) => cluster.create(&object).await,
+            Store::Replay(replay) => Ok(replay.put(object.clone())),
+            Store::ApiServer(_, cluster) => cluster.create(object).await,
         }
     }
 
-    /// `object` must be whole and current.
-    pub async fn patch(&self, object: Value, patch: Value) -> Result<Value> {
+    async fn patch(&self, object: &Value, patch: Value) -> Result<Value> {
         match self {
-            Self::Replay(replay) => Ok(replay.put(object.with(patch))),
-            Self::ApiServer(_, cluster) => cluster.patch(&object, patch).await,
+            Store::Replay(replay) => Ok(replay.put(object.clone().with(patch))),
+            Store::ApiServer(_, cluster) => cluster.patch(object, patch).await,
         }
     }
 
-    pub async fn patch_status(&self, object: Value, status: Value) -> Result<Value> {
+    async fn patch_status(&self, object: &Value, status: Value) -> Result<Value> {
         match self {
-            Self::Replay(replay) => Ok(replay.put(object.with(json!({"status": status})))),
-            Self::ApiServer(_, cluster) => cluster.patch_status(&object, status).await,
+            Store::Replay(replay) => Ok(replay.put(object.clone().with(json!({"status": status})))),
+            Store::ApiServer(_, cluster) => cluster.patch_status(object, status).await,
         }
     }
 
-    pub async fn delete(&self, object: Value) -> Result<()> {
+    async fn delete(&self, object: &Value) -> Result<()> {
         match self {
-            Self::Replay(replay) => replay.delete(object),
-            Self::ApiServer(_, cluster) => cluster.delete(&object).await?,
+            Store::Replay(replay) => replay.delete(object.clone()),
+            Store::ApiServer(_, cluster) => cluster.delete(object).await?,
         }
         Ok(())
     }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::args::{Args, Row};
-use crate::cluster::driver::Driver;
 use crate::cluster::replay::Replay;
 use crate::cluster::shape::Shape;
 use crate::cluster::store::Store;
+use crate::cluster::writer::Writer;
 use crate::progress::progress;
 use crate::report::{Limit, Report, Run, Target};
 use crate::service::{Service, Source};
@@ -40,7 +40,7 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     }
     let bar = progress("starting Headroom on the stand-in API server", 0);
     let service = Service::start(Shape::usual(seed, args.nodes), Source::Replay)?;
-    let Some(driver @ Driver { store: Store::Replay(replay), .. }) = &service.driver else {
+    let Some(writer @ Writer { store: Store::Replay(replay), .. }) = &service.writer else {
         unreachable!("the source is a replay");
     };
     let scheduler = SchedulerLoop::new(&service, Style::default(), seed)?;
@@ -57,7 +57,7 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     if args.wants(Row::Storm) {
         let mut rates = Vec::new();
         let (mut busy, quiet) = bench.alternate("a storm", |bench| {
-            let (rounds, rate) = driver.during_storm(STORM_EVENTS_PER_SECOND, || bench.phase())?;
+            let (rounds, rate) = writer.during_storm(STORM_EVENTS_PER_SECOND, || bench.phase())?;
             rates.push(rate);
             Ok(rounds)
         })?;

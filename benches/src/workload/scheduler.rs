@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use headroom_integration::full_size;
 use serde_json::json;
 
 use super::timing::{Call, Pace};
 use super::truth::{Question, Truth};
 use crate::cluster::shape::{self, CLAIM_BYTES, NAMESPACE};
-use crate::connection::{Connection, Request};
+use crate::connection::Connection;
 use crate::floor::Floor;
 use crate::service::Service;
 
@@ -48,10 +50,11 @@ impl SchedulerLoop {
     pub fn new(service: &Service, style: Style, seed: u64) -> Result<Self> {
         let truth = service.truth.clone();
         let pods: Vec<_> = if style.has_no_claims {
-            vec![shape::pod(NAMESPACE, "plain", &[]).to_string()]
+            vec![full_size::pod(NAMESPACE, "plain", &[]).to_string()]
         } else {
-            let pod =
-                |(namespace, claim): &(String, String)| shape::pod(namespace, claim, &[claim]).to_string();
+            let pod = |(namespace, claim): &(String, String)| {
+                full_size::pod(namespace, claim, &[claim]).to_string()
+            };
             service.pending.iter().map(pod).collect()
         };
         ensure!(!pods.is_empty(), "the scheduler's loop needs a pending claim: name one with --claim");
@@ -63,9 +66,9 @@ impl SchedulerLoop {
             node["metadata"]["name"] = json!(name);
             node.to_string()
         };
-        let mut connection = service.api.connect()?;
+        let mut connection = Connection::open(&service.api)?;
         // A connection that has sent no request yet is closed within seconds.
-        connection.get("/status")?;
+        connection.send(connection.prepare_get("/status")?)?;
         Ok(Self {
             nodes: truth.nodes.iter().enumerate().map(node).collect(),
             order: (0..truth.nodes.len()).collect(),
@@ -112,16 +115,16 @@ impl SchedulerLoop {
         round: &mut Round,
     ) -> Result<Vec<usize>> {
         let (body, question) = (self.body(pod, offered), self.question(offered));
-        let request = Request::post(&self.connection, &format!("/scheduler/{}", call.name()), &body);
+        let request = self.connection.prepare_post(&format!("/scheduler/{}", call.name()), body.clone())?;
         let began = pace.wait();
-        let reply = self.connection.send(&request).context(call.name())?;
+        let reply = self.connection.send(request).context(call.name())?;
         round.calls.push((call, began.elapsed()));
 
         let (nodes, floor_call) = if call == Call::Filter {
             round.began = began;
-            (self.truth.check_filter(&question, reply), Call::FilterFloor)
+            (self.truth.check_filter(&question, &reply), Call::FilterFloor)
         } else {
-            (self.truth.check_prioritize(&question, reply), Call::PrioritizeFloor)
+            (self.truth.check_prioritize(&question, &reply), Call::PrioritizeFloor)
         };
         if let Some(floor) = &mut self.floor {
             round.calls.push((floor_call, floor.time(&body, reply.len())?));
@@ -132,8 +135,8 @@ impl SchedulerLoop {
     /// Narrows the pod's hold to its node by a prioritize of that node alone, untimed. A real pin
     /// does the same, but at a moment that the harness cannot know, which would blunt the checks.
     fn select(&mut self, pod: usize, node: usize) -> Result<()> {
-        let request = Request::post(&self.connection, "/scheduler/prioritize", &self.body(pod, &[node]));
-        self.connection.send(&request).context("select")?;
+        let request = self.connection.prepare_post("/scheduler/prioritize", self.body(pod, &[node]))?;
+        self.connection.send(request).context("select")?;
         if self.style.fills {
             self.truth.place(node);
         }
@@ -150,7 +153,7 @@ impl SchedulerLoop {
         }
     }
 
-    fn body(&self, pod: usize, offered: &[usize]) -> Vec<u8> {
+    fn body(&self, pod: usize, offered: &[usize]) -> Bytes {
         let nodes = offered.iter().map(|&node| self.nodes[node].as_str()).collect::<Vec<_>>().join(",");
         let pod = &self.pods[pod];
         if self.style.has_whole_nodes {

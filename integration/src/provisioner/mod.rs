@@ -4,6 +4,8 @@
 //! One that does not fit is recorded as an overflow and unpinned, as a real driver gives it up.
 
 mod driver;
+mod installation;
+mod store;
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
@@ -19,10 +21,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::cluster::Cluster;
 use crate::objects::{self, SELECTED_NODE, With, name_of, volume_name_of};
 use crate::scene::Scene;
 pub use driver::Driver;
-use driver::Installation;
+pub use installation::{Installation, Site};
+pub use store::ObjectStore;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Delays {
@@ -63,8 +67,8 @@ impl Provisioner {
         delays: Delays,
     ) -> Result<Self> {
         let disks: Vec<_> = disks.into_iter().collect();
-        let (cluster, namespace) = (scene.cluster.clone(), scene.name.clone());
-        let installation = Installation { cluster, driver, namespace, class: class.into() };
+        let (store, namespace) = (scene.cluster.clone(), scene.name.clone());
+        let installation = Installation { store, driver, namespace, class: class.into() };
         installation.publish(&disks).await?;
 
         let disks = disks.into_iter().map(|(node, total)| (node, Disk { total, used: 0 })).collect();
@@ -102,7 +106,7 @@ impl Provisioner {
 }
 
 struct Model {
-    installation: Installation,
+    installation: Installation<Cluster>,
     delays: Delays,
     reports: mpsc::UnboundedSender<Report>,
     state: Mutex<State>,
@@ -152,13 +156,14 @@ impl Model {
     async fn send_reports(self: Arc<Self>, mut reports: mpsc::UnboundedReceiver<Report>) {
         while let Some(Report { due, node, disk }) = reports.recv().await {
             sleep_until(due).await;
-            self.record(self.installation.report(&node, disk.total, disk.total - disk.used).await);
+            let site = Site::named_like(&node);
+            self.record(self.installation.report(&site, disk.total, disk.total - disk.used).await);
             self.state().unsent_reports -= 1;
         }
     }
 
     async fn watch_claims(self: Arc<Self>) {
-        let Installation { cluster, namespace, class, .. } = &self.installation;
+        let Installation { store: cluster, namespace, class, .. } = &self.installation;
         let claims = cluster.api("v1", "PersistentVolumeClaim", Some(namespace));
         let mut events = pin!(watcher(claims, watcher::Config::default()).default_backoff());
         let mut work = JoinSet::new();
@@ -194,31 +199,24 @@ impl Model {
     }
 
     async fn provision(&self, claim: &Value, node: &str) -> Result<()> {
-        let Installation { cluster, driver, .. } = &self.installation;
-        let name = volume_name_of(claim);
-        let requested = claim["spec"]["resources"]["requests"]["storage"].as_str().context("no request")?;
-        let requested = quantity::parse(requested)?;
-        let bytes = driver.rounded(requested);
+        let (installation, site) = (&self.installation, Site::named_like(node));
+        let size = claim["spec"]["resources"]["requests"]["storage"].as_str().context("no request")?;
+        let requested = quantity::parse(size)?;
+        let bytes = installation.driver.rounded(requested);
 
         sleep(self.delays.request).await;
-        let resource = self.installation.volume_resource(&name, node, requested);
-        if let Some(resource) = &resource {
-            cluster.create(resource).await?;
-        }
+        let resource = installation.request_volume(claim, &site, requested).await?;
         sleep(self.delays.provision).await;
         if !self.allocate(claim, node, bytes)? {
             return self.give_up(claim, resource).await;
         }
-        if let Some(resource) = &resource {
-            self.installation.mark_created(resource, bytes).await?;
-        }
-        let persistent =
-            cluster.create(&objects::persistent_volume(claim, driver.provisioner(), node)).await?;
-        let status = json!({"phase": "Bound", "capacity": persistent["spec"]["capacity"]});
-        let objects = resource.into_iter().chain([persistent]).collect();
-        self.state().volumes.insert(name.clone(), Some(Volume { node: node.into(), bytes, objects }));
-        cluster.patch(claim, objects::bound_to(&name)).await?;
-        cluster.patch_status(claim, status).await.map(drop)
+        let objects = installation.deliver_volume(claim, &site, resource, bytes).await?;
+        // Recorded before the binding, since a test may delete the claim as soon as it sees that.
+        self.state()
+            .volumes
+            .insert(volume_name_of(claim), Some(Volume { node: node.into(), bytes, objects }));
+        installation.bind(claim).await?;
+        installation.store.patch_status(claim, objects::bound_status(size)).await.map(drop)
     }
 
     fn allocate(&self, claim: &Value, node: &str, bytes: i64) -> Result<bool> {
@@ -233,7 +231,7 @@ impl Model {
     }
 
     async fn give_up(&self, claim: &Value, resource: Option<Value>) -> Result<()> {
-        let cluster = &self.installation.cluster;
+        let cluster = &self.installation.store;
         if let Some(resource) = resource {
             cluster.delete(&resource).await?;
         }
@@ -244,8 +242,9 @@ impl Model {
     async fn remove(&self, claim: &Value) -> Result<()> {
         let Some(Some(volume)) = self.state().volumes.remove(&volume_name_of(claim)) else { return Ok(()) };
         self.change_disk(&mut self.state(), &volume.node, |disk| disk.used -= volume.bytes)?;
-        for object in &volume.objects {
-            self.installation.cluster.delete(object).await?;
+        // The PersistentVolume goes last, so that whoever sees it gone knows that all is.
+        for object in volume.objects.iter().rev() {
+            self.installation.store.delete(object).await?;
         }
         Ok(())
     }
