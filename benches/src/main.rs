@@ -1,10 +1,12 @@
 //! Headroom's load-test harness. It drives the real binary over TLS, and checks every answer.
 
+mod agent;
 mod burst;
 mod cluster;
 mod connection;
 mod flags;
 mod floor;
+mod handover;
 mod load;
 mod placements;
 mod progress;
@@ -49,6 +51,10 @@ enum Command {
     Load(load::Args),
     /// Send a burst of pods at late capacity reports, with and without Headroom
     Burst(burst::Args),
+    /// Time the handover between two replicas after SIGTERM, on the real API server
+    Handover(handover::Args),
+    /// Time the node agent's volumes against the bare LVM commands, in a QEMU guest
+    Agent(agent::Args),
     #[command(hide = true)]
     Floor(floor::Args),
 }
@@ -77,6 +83,8 @@ fn run(Cli { command, seed, out }: Cli) -> Result<()> {
         Command::Table(args) => measure("table", &|report| table::run(&args, seed, report)),
         Command::Load(args) => measure("load", &|report| load::run(&args, seed, report)),
         Command::Burst(args) => measure("burst", &|report| burst::run(&args, report)),
+        Command::Handover(args) => measure("handover", &|report| handover::run(&args, seed, report)),
+        Command::Agent(args) => measure("agent", &|report| agent::run(&args, report)),
         Command::Floor(args) => floor::serve(&args),
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Output};
 
-use headroom_integration::{GI, Headroom, Scratch, With, headroom_binary, objects};
+use headroom_integration::{GI, Headroom, Scratch, With, guest, headroom_binary, objects};
 use serde_json::{Value, json};
 
 fn harness(arguments: &str, scratch: &Scratch) -> Output {
@@ -52,6 +52,28 @@ fn reservations_are_right_in_an_open_loop_during_a_storm() {
     let run = &report(arguments, &Scratch::new().unwrap())["runs"][0];
     assert_eq!(run["latencies"]["filter-and-score"]["count"], 160);
     assert!(run["watch_events_per_second"].as_f64().unwrap() > 0.0, "{run}");
+}
+
+#[test]
+fn a_handover_is_timed_and_leaves_the_true_pools() {
+    let report = report("handover --nodes 20 --rounds 2", &Scratch::new().unwrap());
+    let seconds = |row: usize| report["targets"][row]["measured"]["seconds"].as_f64().unwrap();
+    let (median, slowest) = (seconds(0), seconds(1));
+    assert!(0.0 < median && median <= slowest, "{report}");
+}
+
+#[test]
+fn the_agent_and_the_bare_commands_make_the_same_volumes() {
+    if !guest::is_available_to("the agent's benchmark").unwrap() {
+        return;
+    }
+    let report = report("agent --rounds 2 --burst 2", &Scratch::new().unwrap());
+    let cases = report["agent"].as_array().unwrap();
+    assert_eq!(cases.len(), 3, "thick, thin and the burst");
+    for case in cases {
+        let figure = |key: &str| case[key].as_f64().unwrap();
+        assert!(0.0 < figure("ratio") && figure("ratio") < figure("ratio_to_lvcreate"), "{case}");
+    }
 }
 
 #[tokio::test]

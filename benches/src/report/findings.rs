@@ -1,6 +1,7 @@
 //! What a run found. The names of the fields are the keys of the JSON report.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
@@ -17,6 +18,8 @@ pub struct Report {
     pub runs: Vec<Run>,
     pub curve: Vec<Point>,
     pub bursts: Vec<Burst>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub agent: Vec<AgentCase>,
 }
 
 /// One workload on one service.
@@ -45,6 +48,18 @@ pub struct Burst {
     pub failed_provisionings: usize,
     /// Until the last placement.
     pub seconds: f64,
+}
+
+/// The node agent's time for some volumes, beside that of its own LVM commands run bare.
+#[derive(Serialize)]
+pub struct AgentCase {
+    pub name: String,
+    pub agent_seconds: f64,
+    /// Of `lvcreate` and `lvs`.
+    pub bare_seconds: f64,
+    pub ratio: f64,
+    pub lvcreate_seconds: f64,
+    pub ratio_to_lvcreate: f64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -119,6 +134,19 @@ impl Run {
 
     fn latency(&self, call: Call) -> Result<&Latency> {
         self.latencies.get(&call).with_context(|| format!("no {} was timed in: {}", call.name(), self.name))
+    }
+}
+
+impl AgentCase {
+    pub fn new(name: String, agent: Duration, bare: Duration, lvcreate: Duration) -> Self {
+        Self {
+            name,
+            agent_seconds: agent.as_secs_f64(),
+            bare_seconds: bare.as_secs_f64(),
+            ratio: agent.div_duration_f64(bare),
+            lvcreate_seconds: lvcreate.as_secs_f64(),
+            ratio_to_lvcreate: agent.div_duration_f64(lvcreate),
+        }
     }
 }
 

@@ -5,5 +5,5 @@ mod plot;
 mod publish;
 mod tables;
 
-pub use findings::{Burst, Figure, Limit, Point, Report, Run, Target};
+pub use findings::{AgentCase, Burst, Figure, Limit, Point, Report, Run, Target};
 pub use publish::publish;

@@ -10,7 +10,7 @@ pub struct Table {
 
 /// The targets come last, where a terminal leaves them in view.
 pub fn of(report: &Report) -> Vec<Table> {
-    let tables = [latencies(report), usage(report), bursts(report), targets(report)];
+    let tables = [latencies(report), usage(report), bursts(report), agent(report), targets(report)];
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
 
@@ -73,6 +73,22 @@ fn bursts(report: &Report) -> Table {
     });
     Table {
         headings: &["Guard", ">Placed", ">Failed provisionings", ">Last placed after"],
+        rows: rows.collect(),
+    }
+}
+
+fn agent(report: &Report) -> Table {
+    let rows = report.agent.iter().map(|case| {
+        vec![
+            case.name.clone(),
+            seconds(case.agent_seconds),
+            seconds(case.bare_seconds),
+            format!("{:.2}", case.ratio),
+            format!("{:.2}", case.ratio_to_lvcreate),
+        ]
+    });
+    Table {
+        headings: &["Case", ">Agent", ">Bare lvcreate and lvs", ">Ratio", ">Ratio to lvcreate alone"],
         rows: rows.collect(),
     }
 }

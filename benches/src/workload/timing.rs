@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
@@ -97,6 +98,11 @@ impl Extend<(Call, Duration)> for Timings {
             self.0.entry(call).or_insert_with(new).saturating_record(elapsed.as_nanos() as u64);
         }
     }
+}
+
+pub fn median(mut times: Vec<Duration>) -> Result<Duration> {
+    times.sort();
+    times.get(times.len() / 2).copied().context("nothing was timed")
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod faults;
 mod image;
 
 use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -19,6 +20,16 @@ pub use channel::Reply;
 pub use faults::{Fault, relay};
 use image::Image;
 pub use image::unsupported;
+
+/// Whether a test can have a guest on this machine. If not, it prints `NOT RUN`, and in CI that is an error.
+#[doc(hidden)]
+pub fn is_available_to(test: &str) -> Result<bool> {
+    let Some(cause) = unsupported() else { return Ok(true) };
+    ensure!(std::env::var_os("CI").is_none(), "{cause}");
+    // Not `eprintln`, which the harness hides for a test that passes.
+    writeln!(std::io::stderr(), "\n*** NOT RUN: {test}, because {cause} ***")?;
+    Ok(false)
+}
 
 /// A running guest with blank disks `/dev/vda`, `/dev/vdb`, ... whose serials are `disk0`, `disk1`, ...
 pub struct Guest {

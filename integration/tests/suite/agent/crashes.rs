@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use headroom_integration::agent::selecting;
 use headroom_integration::guest::Fault;
 use headroom_integration::{GI, MI, With, within};
 use serde_json::{Value, json};
 
-use super::node::{CHANGES, Node, condition, copying, selecting};
+use super::node::{CHANGES, Node, condition, copying};
 
 /// Kills the agent just before each change and again just after it, until each object is Ready or, if
 /// deleted, gone. Returns the commands that were run.

@@ -1,11 +1,12 @@
 //! BlockDevices, filters, probes and metrics.
 
 use anyhow::{Result, ensure};
+use headroom_integration::agent::SERIAL;
 use headroom_integration::objects::{self, DECKHOUSE_API, name_of};
 use headroom_integration::{GI, MI, With, eventually, headroom_command};
 use serde_json::json;
 
-use super::node::{CHANGES, FILTERS, Node, SERIAL, text};
+use super::node::{CHANGES, FILTERS, Node, text};
 
 /// An MBR with one partition of 2 GiB, and the disk ID 04030201.
 const PARTITION_VDD: &str = r"

@@ -1,11 +1,12 @@
 //! LVMVolumeGroups.
 
 use anyhow::{Result, ensure};
+use headroom_integration::agent::selecting;
 use headroom_integration::objects::{self, DECKHOUSE_API};
 use headroom_integration::{GI, MI, With, eventually};
 use serde_json::{Value, json};
 
-use super::node::{CHANGES, MANAGED, Node, bytes, condition, selecting, text};
+use super::node::{CHANGES, MANAGED, Node, bytes, condition, text};
 
 const APPLIED: &str = "VGConfigurationApplied";
 

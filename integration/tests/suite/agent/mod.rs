@@ -4,7 +4,6 @@ mod cleanup;
 mod crashes;
 mod discovery;
 mod groups;
-mod latency;
 mod node;
 mod safety;
 mod volumes;

@@ -1,20 +1,19 @@
 //! A node for one test: a guest with disks, and the agent that manages them.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use headroom_cluster::quantity;
+use headroom_integration::agent::{self, AgentLaunch};
 use headroom_integration::guest::{self, Guest};
 use headroom_integration::objects::{self, DECKHOUSE_API, name_of};
 use headroom_integration::{
     Client, ControlPlane, Process, Scene, Scratch, Signal, With, definitions, eventually, free_port,
-    headroom_command, heavy_turn,
+    heavy_turn,
 };
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell, SemaphorePermit};
 
-pub const SERIAL: &str = "status.blockdevice.storage.deckhouse.io/serial";
 pub const MANAGED: &str = "storage.deckhouse.io/enabled=true";
 /// The LVM commands that change something.
 pub const CHANGES: [&str; 10] = [
@@ -58,10 +57,7 @@ async fn plane() -> Result<&'static (ControlPlane, PathBuf)> {
 impl Node {
     /// Boots the guest, without an agent yet. `None` where there can be no guest, except in CI.
     pub async fn boot(test: &str, disks: &[i64]) -> Result<Option<Self>> {
-        if let Some(cause) = guest::unsupported() {
-            ensure!(std::env::var_os("CI").is_none(), "{cause}");
-            // Not `eprintln`, which the harness hides for a test that passes.
-            writeln!(std::io::stderr(), "\n*** NOT RUN: the agent test {test:?}, because {cause} ***")?;
+        if !guest::is_available_to(&format!("the agent test {test:?}"))? {
             return Ok(None);
         }
         let turn = heavy_turn().await;
@@ -73,20 +69,19 @@ impl Node {
         Ok(Some(Self { scene, guest, name, kubeconfig, probes, metrics, agent: None, scratch, _turn: turn }))
     }
 
-    pub fn prefix(&self) -> String {
-        self.guest.prefix(Path::new(env!("CARGO_BIN_EXE_lvm-guest")))
-    }
-
     /// Kills the agent if there is one, and starts another. The only place where a test starts one.
     pub fn spawn(&mut self, flags: &[&str]) -> Result<()> {
         self.kill();
-        let prefix = self.prefix();
-        ensure!(!prefix.trim().is_empty(), "without a prefix, LVM would run on this machine's own disks");
-        let mut command = headroom_command()?;
-        command.args(["agent", "--node", &self.name, "--command-prefix", &prefix]).args(flags);
-        command.env("KUBECONFIG", &self.kubeconfig);
-        command.env("HEALTH_PROBE_BIND_ADDRESS", format!("127.0.0.1:{}", self.probes.port()));
-        command.env("METRICS_PORT", format!("127.0.0.1:{}", self.metrics.port()));
+        let launch = AgentLaunch {
+            guest: &self.guest,
+            guest_program: Path::new(env!("CARGO_BIN_EXE_lvm-guest")),
+            node: &self.name,
+            kubeconfig: &self.kubeconfig,
+            probe_port: self.probes.port(),
+            metrics_port: self.metrics.port(),
+        };
+        let mut command = launch.command()?;
+        command.args(flags);
         self.agent = Some(Process::spawn(&mut command, &self.scratch.path().join("agent.log"))?);
         Ok(())
     }
@@ -114,11 +109,7 @@ impl Node {
 
     /// Builds the group `vg` on the disks of these numbers, with pools as `(name, size)`.
     pub fn group(&self, disks: &[usize], pools: &[(&str, &str)]) -> Value {
-        let pools: Vec<_> = pools.iter().map(|(name, size)| json!({"name": name, "size": size})).collect();
-        let spec = json!({"type": "Local", "local": {"nodeName": self.name}, "actualVGNameOnTheNode": "vg", "thinPools": pools});
-        objects::object(DECKHOUSE_API, "LVMVolumeGroup", &self.name)
-            .with(json!({"spec": spec}))
-            .with(selecting(disks))
+        agent::group(&self.name, disks, pools)
     }
 
     /// Builds a volume that LVM knows as `name`: thin in `pool`, or thick if that is empty.
@@ -254,12 +245,6 @@ impl Drop for Node {
         let log = std::fs::read_to_string(self.scratch.path().join("agent.log")).unwrap_or_default();
         eprintln!("--- the agent's log ---\n{log}");
     }
-}
-
-/// The patch that gives a group the disks of these numbers.
-pub fn selecting(disks: &[usize]) -> Value {
-    let serials: Vec<_> = disks.iter().map(|disk| format!("disk{disk}")).collect();
-    json!({"spec": {"blockDeviceSelector": {"matchExpressions": [{"key": SERIAL, "operator": "In", "values": serials}]}}})
 }
 
 /// The patch that makes a volume a copy of `source`.

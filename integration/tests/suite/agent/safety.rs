@@ -1,11 +1,12 @@
 //! The agent never loses data.
 
 use anyhow::{Result, ensure};
+use headroom_integration::agent::selecting;
 use headroom_integration::guest::Fault;
 use headroom_integration::{GI, With, eventually};
 use serde_json::json;
 
-use super::node::{CHANGES, Node, condition, selecting};
+use super::node::{CHANGES, Node, condition};
 
 #[tokio::test]
 async fn disks_and_groups_of_others_are_left_alone() -> Result<()> {
