@@ -21,12 +21,12 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub struct Usage {
     pub seconds: f64,
     /// Absent for the user's own service, and where there is no `/proc`.
-    pub process: Option<Process>,
+    pub process: Option<ProcessUsage>,
     pub mailbox: Option<Mailbox>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Process {
+pub struct ProcessUsage {
     pub cpu_seconds: f64,
     /// The highest sample.
     pub resident_bytes: u64,
@@ -64,7 +64,7 @@ impl Observer {
                 depth = depth.max(last.queue.as_ref().map_or(0.0, |queue| queue.depth));
                 resident_bytes = resident_bytes.max(last.process.map_or(0, |process| process.resident_bytes));
                 if is_over {
-                    let process = last.process.zip(first.process).map(|(last, first)| Process {
+                    let process = last.process.zip(first.process).map(|(last, first)| ProcessUsage {
                         cpu_seconds: last.cpu_seconds - first.cpu_seconds,
                         resident_bytes,
                         // The kernel's high-water mark can lag its current figure.
@@ -85,7 +85,7 @@ impl Observer {
 }
 
 struct Sample {
-    process: Option<Process>,
+    process: Option<ProcessUsage>,
     queue: Option<Queue>,
 }
 
@@ -96,7 +96,7 @@ impl Sample {
     }
 }
 
-fn read_process(pid: u32) -> Option<Process> {
+fn read_process(pid: u32) -> Option<ProcessUsage> {
     let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
     let (stat, status) = (read("stat")?, read("status")?);
     // utime and stime, counted from the end of the program's name, which may hold spaces.
@@ -106,7 +106,7 @@ fn read_process(pid: u32) -> Option<Process> {
         let kibibytes = status.lines().find_map(|line| line.strip_prefix(key))?.trim().strip_suffix(" kB")?;
         Some(kibibytes.parse::<u64>().ok()? * 1024)
     };
-    Some(Process {
+    Some(ProcessUsage {
         cpu_seconds: ticks / TICKS_PER_SECOND,
         resident_bytes: bytes("VmRSS:")?,
         peak_resident_bytes: bytes("VmHWM:")?,

@@ -16,8 +16,10 @@ pub struct Verdict {
     /// Sorted.
     #[serde(rename = "nodenames")]
     pub passed: Vec<String>,
+    /// The reason for each node that the scheduler may try again after evicting pods.
     #[serde(rename = "failedNodes")]
     pub failed: BTreeMap<String, String>,
+    /// The reason for each node where evicting pods would not help.
     #[serde(rename = "failedAndUnresolvableNodes")]
     pub unresolvable: BTreeMap<String, String>,
 }
@@ -53,6 +55,7 @@ impl Headroom {
         self.api.post(path, body.to_string()).await?.json().with_context(|| format!("POST {path}"))
     }
 
+    /// Asks which nodes can take the pod, which holds its space on those.
     pub async fn filter(&self, pod: &Value, nodes: &[impl AsRef<str>]) -> Result<Verdict> {
         let answer = self.call("/scheduler/filter", &extender_args(pod, nodes)).await?;
         let mut verdict =
@@ -86,6 +89,7 @@ impl Headroom {
         granted.with_context(|| format!("filter-and-score answered {answer}"))
     }
 
+    /// Keeps a reservation in one pool, for a new TTL.
     pub async fn narrow(&self, id: &str, ttl: &str, pool: &str) -> Result<()> {
         let body = json!({"reservationID": id, "reservationTTL": ttl, "lvg": wire_pool(pool)});
         let answer = self.call("/v1/lvg/narrow-reservation", &body).await?;

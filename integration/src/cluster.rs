@@ -23,6 +23,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A client with the kubeconfig's rights, which ignores any proxy in the environment.
     pub async fn connect(kubeconfig: &Path) -> Result<Self> {
         let file = Kubeconfig::read_from(kubeconfig)?;
         let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
@@ -30,6 +31,7 @@ impl Cluster {
         Ok(Self { client: config.try_into()? })
     }
 
+    /// The kube client underneath.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
     }
@@ -54,10 +56,12 @@ impl Cluster {
         creations.buffered(PARALLEL_WRITES).try_collect().await
     }
 
+    /// The object as stored. It fails if there is none.
     pub async fn get(&self, object: &Value) -> Result<Value> {
         self.find(object).await?.with_context(|| format!("no {} {}", object["kind"], name_of(object)))
     }
 
+    /// The object as stored, or `None` if the API server says that there is none.
     pub async fn find(&self, object: &Value) -> Result<Option<Value>> {
         let found = self.api_of(object)?.get_opt(name_of(object)).await;
         Ok(found.with_context(|| failure("get", object))?.map(serde_json::to_value).transpose()?)
@@ -116,6 +120,7 @@ impl Cluster {
         Ok(())
     }
 
+    /// kube's API for a kind, in one namespace or in all: for watches, and options that the methods lack.
     pub fn api(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));

@@ -40,6 +40,7 @@ impl ControlPlane {
         SHARED.get_or_init(Self::start).await.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
+    /// Starts a control plane of the caller's own, with the storage CRDs.
     pub async fn start() -> Result<Self> {
         let plane = Self::start_bare().await?;
         plane.cluster().await?.install(&definitions::for_tests()?).await?;
@@ -72,10 +73,12 @@ impl ControlPlane {
         &self.kubeconfig
     }
 
+    /// The API server's address, such as `https://127.0.0.1:12345`.
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
     }
 
+    /// The authority of the API server's certificate, as PEM.
     pub fn ca_file(&self) -> PathBuf {
         self.scratch.path().join("ca.crt")
     }
@@ -85,6 +88,7 @@ impl ControlPlane {
         self.scratch.path().join("audit.log")
     }
 
+    /// etcd's client address. It takes plain HTTP from anyone on loopback.
     pub fn etcd_url(&self) -> &str {
         &self.etcd_url
     }

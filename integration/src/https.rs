@@ -72,14 +72,17 @@ impl Client {
         Ok(Self { tls: Some(connector.build()), ..Self::plain(port) })
     }
 
+    /// The server's port.
     pub fn port(&self) -> u16 {
         self.port
     }
 
+    /// A GET on a new connection. A response of any status is a success.
     pub async fn get(&self, path: &str) -> Result<Response> {
         self.connect().await?.send("GET", path, Bytes::new()).await
     }
 
+    /// A POST on a new connection. A response of any status is a success.
     pub async fn post(&self, path: &str, body: impl Into<Bytes>) -> Result<Response> {
         self.connect().await?.send("POST", path, body).await
     }
@@ -127,6 +130,7 @@ impl Client {
         Ok(stream)
     }
 
+    /// A socket with nothing sent yet, not even a TLS handshake.
     pub async fn tcp_stream(&self) -> Result<TcpStream> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
         let stream =
@@ -195,10 +199,14 @@ impl Connection {
     }
 }
 
+/// A whole response.
 #[derive(Debug)]
 pub struct Response {
+    /// The status code, such as 200.
     pub status: u16,
+    /// The headers as they came.
     pub headers: http::HeaderMap,
+    /// The body, with anything that is not UTF-8 replaced.
     pub text: String,
 }
 

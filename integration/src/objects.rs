@@ -3,12 +3,18 @@
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+/// The bytes in a mebibyte.
 pub const MI: i64 = 1 << 20;
+/// The bytes in a gibibyte.
 pub const GI: i64 = 1 << 30;
 
+/// The provisioner name of Deckhouse's local driver.
 pub const LOCAL_DRIVER: &str = "local.csi.storage.deckhouse.io";
+/// The `apiVersion` of Deckhouse's storage resources.
 pub const DECKHOUSE_API: &str = "storage.deckhouse.io/v1alpha1";
+/// The label that names a node.
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The annotation with which kube-scheduler pins a claim to a node.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// Adjusts a built object.
@@ -24,6 +30,7 @@ impl With for Value {
     }
 }
 
+/// An object's name, or the empty string.
 pub fn name_of(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
@@ -44,10 +51,12 @@ pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
 }
 
+/// An object with nothing but its namespace and name.
 pub fn namespaced(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
     object(api_version, kind, name).with(json!({"metadata": {"namespace": namespace}}))
 }
 
+/// A Namespace with no labels.
 pub fn namespace(name: &str) -> Value {
     object("v1", "Namespace", name)
 }
@@ -202,10 +211,12 @@ pub fn rule(api_group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [api_group], "resources": resources, "verbs": verbs})
 }
 
+/// A ClusterRole, whose rules come from [`rule`].
 pub fn cluster_role(name: &str, rules: &[Value]) -> Value {
     object("rbac.authorization.k8s.io/v1", "ClusterRole", name).with(json!({"rules": rules}))
 }
 
+/// Gives a user the ClusterRole `role`. The binding is named like the role.
 pub fn cluster_role_binding(role: &str, user: &str) -> Value {
     object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", role).with(json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},

@@ -17,15 +17,19 @@ use openssl::x509::{X509, X509Builder, X509Name};
 /// A certificate and its key, good for both servers and clients.
 #[derive(Clone)]
 pub struct Identity {
+    /// The certificate alone, with no chain.
     pub certificate: X509,
+    /// A P-256 key.
     pub key: PKey<Private>,
 }
 
 impl Identity {
+    /// The content of a `tls.crt`.
     pub fn certificate_pem(&self) -> Result<String> {
         Ok(String::from_utf8(self.certificate.to_pem()?)?)
     }
 
+    /// The content of a `tls.key`, as PKCS #8.
     pub fn key_pem(&self) -> Result<String> {
         Ok(String::from_utf8(self.key.private_key_to_pem_pkcs8()?)?)
     }
@@ -36,6 +40,7 @@ impl Identity {
 pub struct Authority(Identity);
 
 impl Authority {
+    /// A self-signed authority with a new key, valid for 30 days.
     pub fn new() -> Result<Self> {
         let key = new_key()?;
         let subject = subject("sandbox authority", None)?;
@@ -46,10 +51,12 @@ impl Authority {
         Ok(Self(Identity { certificate: draft.build(), key }))
     }
 
+    /// What a client must trust.
     pub fn certificate(&self) -> &X509 {
         &self.0.certificate
     }
 
+    /// The content of a `ca.crt`.
     pub fn certificate_pem(&self) -> Result<String> {
         self.0.certificate_pem()
     }

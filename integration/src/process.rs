@@ -1,6 +1,6 @@
 //! Child processes and folders that cannot outlive this process.
 //!
-//! `Drop` does not run after SIGKILL, nor for a static. So each has an undertaker: a shell that
+//! `Drop` does not run after SIGKILL, nor for a static. So each has a janitor: a shell that
 //! waits on a pipe from this process, and cleans up when the kernel closes that pipe.
 
 use std::ffi::OsStr;
@@ -15,12 +15,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::wait::eventually;
 
-struct Undertaker(Child);
+/// A shell that runs a script when this process ends, unless it is dropped first.
+struct Janitor(Child);
 
-impl Undertaker {
-    fn hire(script: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
+impl Janitor {
+    fn start(script: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
         let shell = Command::new("sh")
-            .args(["-c", &format!("read -r _; {script}"), "undertaker"])
+            .args(["-c", &format!("read -r _; {script}"), "janitor"])
             .arg(argument)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -32,7 +33,7 @@ impl Undertaker {
     }
 }
 
-impl Drop for Undertaker {
+impl Drop for Janitor {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
@@ -42,17 +43,19 @@ impl Drop for Undertaker {
 /// A temporary folder, removed on drop or when this process ends in any way.
 pub struct Scratch {
     folder: tempfile::TempDir,
-    _undertaker: Undertaker,
+    _janitor: Janitor,
 }
 
 impl Scratch {
+    /// Makes an empty folder under the system's temporary one.
     pub fn new() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("headroom-sandbox-").tempdir()?;
         // The pause lets the processes that write here die first.
-        let undertaker = Undertaker::hire(r#"sleep 1; rm -rf -- "$1""#, folder.path())?;
-        Ok(Self { folder, _undertaker: undertaker })
+        let janitor = Janitor::start(r#"sleep 1; rm -rf -- "$1""#, folder.path())?;
+        Ok(Self { folder, _janitor: janitor })
     }
 
+    /// Where the folder is.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -65,12 +68,18 @@ impl Scratch {
     }
 }
 
+/// A signal that a test can send.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
+    /// SIGINT, as from Ctrl-C.
     Interrupt,
+    /// SIGTERM, as from a kubelet that stops a pod.
     Terminate,
+    /// SIGKILL, which stands in for a crash.
     Kill,
+    /// SIGSTOP, which freezes the program while its clocks run on.
     Stop,
+    /// SIGCONT, which thaws it.
     Continue,
 }
 
@@ -79,7 +88,7 @@ pub struct Process {
     name: String,
     pid: u32,
     log: PathBuf,
-    running: Mutex<(Child, Option<Undertaker>)>,
+    running: Mutex<(Child, Option<Janitor>)>,
 }
 
 impl Process {
@@ -90,11 +99,12 @@ impl Process {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let process = Self { name, pid: child.id(), log: log.to_owned(), running: Mutex::new((child, None)) };
-        let undertaker = Undertaker::hire(r#"kill -KILL "$1""#, process.pid.to_string())?;
-        process.running.lock().unwrap_or_else(PoisonError::into_inner).1 = Some(undertaker);
+        let janitor = Janitor::start(r#"kill -KILL "$1""#, process.pid.to_string())?;
+        process.running.lock().unwrap_or_else(PoisonError::into_inner).1 = Some(janitor);
         Ok(process)
     }
 
+    /// The process ID. Once the program has ended, it may be a stranger's.
     pub fn pid(&self) -> u32 {
         self.pid
     }
@@ -130,6 +140,7 @@ impl Process {
         }
     }
 
+    /// Sends a signal. It fails if the program has already ended.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         self.ensure_running()?;
         let name = match signal {
@@ -171,9 +182,9 @@ const START_LIMIT: Duration = Duration::from_secs(240);
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let (child, undertaker) = self.running.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let (child, janitor) = self.running.get_mut().unwrap_or_else(PoisonError::into_inner);
         let _ = child.kill();
-        *undertaker = None;
+        *janitor = None;
         let _ = child.wait();
     }
 }

@@ -31,6 +31,7 @@ enum Fault {
 }
 
 impl Relay {
+    /// Starts a relay with no fault. It stops when it is dropped.
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let kubeconfig = plane.kubeconfig_through(&format!("http://{}", listener.local_addr()?))?;
@@ -47,6 +48,7 @@ impl Relay {
         Ok(Self { kubeconfig, fault, requests, _listener: tasks })
     }
 
+    /// A kubeconfig that leads through the relay.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }

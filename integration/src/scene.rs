@@ -18,7 +18,9 @@ const SCENE_LABEL: &str = "sandbox.headroom.dev/scene";
 
 /// A namespace, a scheduler name, a node label and a name prefix, which all keep tests apart.
 pub struct Scene<'plane> {
+    /// The control plane, which other scenes may be using too.
     pub plane: &'plane ControlPlane,
+    /// The administrator's client.
     pub cluster: Cluster,
     /// Also the scene's namespace, its scheduler's name and the name of its first class.
     pub name: String,
@@ -30,6 +32,7 @@ impl<'plane> Scene<'plane> {
         Self::on(ControlPlane::shared().await?, name).await
     }
 
+    /// A scene on a given control plane, for a test that stops it or needs it quiet.
     pub async fn on(plane: &'plane ControlPlane, name: &str) -> Result<Self> {
         let cluster = plane.cluster().await?;
         cluster.create(&objects::namespace(name)).await?;

@@ -15,6 +15,7 @@ use crate::programs::program;
 
 /// A scheduler for the pods that ask for it by name, so that many can share a control plane.
 pub struct Scheduler {
+    /// For signals and the log.
     pub process: Process,
     /// Reaches the scheduler's `/metrics`.
     pub client: Client,

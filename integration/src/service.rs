@@ -60,6 +60,7 @@ impl Launch {
         self
     }
 
+    /// Sets an environment variable of the service.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.environment.push((name.into(), value.into()));
         self
@@ -119,9 +120,13 @@ impl Launch {
 
 /// A running `headroom serve` on free loopback ports.
 pub struct Headroom {
+    /// For signals, the exit status and the log.
     pub process: Process,
+    /// Reaches the API port over TLS, with no client certificate.
     pub api: Client,
+    /// Reaches `/healthz`, `/readyz` and `/metrics`.
     pub probe: Client,
+    /// The issuer of the service's certificate.
     pub authority: Authority,
     command: Command,
     scratch: Scratch,
@@ -129,14 +134,17 @@ pub struct Headroom {
 }
 
 impl Headroom {
+    /// A service that watches the cluster of this kubeconfig.
     pub fn on_cluster(kubeconfig: impl Into<PathBuf>) -> Launch {
         Self::launch(Source::Kubeconfig(kubeconfig.into()))
     }
 
+    /// A service on a fixed set of objects, which needs no control plane.
     pub fn on_snapshot(objects: impl IntoIterator<Item = Value>) -> Launch {
         Self::launch(Source::Snapshot(objects.into_iter().collect()))
     }
 
+    /// A service on a dump that is already in a file.
     pub fn on_snapshot_file(path: impl Into<PathBuf>) -> Launch {
         Self::launch(Source::SnapshotFile(path.into()))
     }
@@ -145,6 +153,7 @@ impl Headroom {
         Launch { source, config: json!({}), environment: Vec::new(), authority: None, is_quiet: false }
     }
 
+    /// Waits until `/readyz` answers 200 and the API port listens. It fails at once if the service ends.
     pub async fn ready(&self) -> Result<()> {
         let ready = async || {
             self.probe.get("/readyz").await?.ok()?;
@@ -165,6 +174,7 @@ impl Headroom {
         format!("https://127.0.0.1:{}", self.api.port())
     }
 
+    /// The authority of the service's certificate, as PEM.
     pub fn ca_file(&self) -> PathBuf {
         self.scratch.path().join("ca.crt")
     }

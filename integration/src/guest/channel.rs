@@ -11,10 +11,14 @@ const BOUNDARY: &str = "--7f3a9c1e-guest--";
 /// Far above any command of the tests, so that a dead guest fails them and does not hang them.
 const SILENCE_LIMIT: Duration = Duration::from_secs(180);
 
+/// What a command in the guest gave back.
 #[derive(Default)]
 pub struct Reply {
+    /// Its exit status.
     pub status: u8,
+    /// Its output, byte for byte.
     pub stdout: Vec<u8>,
+    /// Its complaints, without the last line end.
     pub stderr: Vec<u8>,
 }
 

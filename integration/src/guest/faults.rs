@@ -18,6 +18,7 @@ pub const STALLED_FILE: &str = "stalled";
 const FAULT_FILE: &str = "fault.json";
 const JOURNAL_FILE: &str = "journal.jsonl";
 
+/// How the prefix misbehaves for a command.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     /// Exits 5 with an empty report, as `lvs` does for a volume that is missing.

@@ -86,6 +86,7 @@ impl Guest {
         faults::inject(self.scratch.path(), words, fault)
     }
 
+    /// Lets every new command through again.
     pub fn heal(&self) -> Result<()> {
         self.inject(&[], Fault::Fail)
     }

@@ -27,10 +27,12 @@ pub struct Programs {
     pub search_path: Vec<PathBuf>,
     /// Holds `control-plane`, a conda environment, and `releases`, the downloads.
     pub cache: PathBuf,
+    /// Where a download comes from.
     pub hosts: ReleaseHosts,
 }
 
 impl Programs {
+    /// The places that `KUBEBUILDER_ASSETS`, `PATH` and `XDG_CACHE_HOME` or `HOME` give.
     pub fn from_environment() -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value: &OsString| !value.is_empty());
         let mut search_path: Vec<_> = variable("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().collect();
@@ -42,6 +44,7 @@ impl Programs {
         Ok(Self { search_path, cache: caches.join("headroom"), hosts: ReleaseHosts::default() })
     }
 
+    /// The path of a program, which is installed or downloaded first if it is nowhere.
     pub fn find(&self, name: &str) -> Result<PathBuf> {
         if let Some(path) = self.on_search_path(name) {
             return Ok(path);

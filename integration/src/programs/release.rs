@@ -16,8 +16,11 @@ const HELM: &str = "v3.19.0";
 
 /// The base URLs of the releases.
 pub struct ReleaseHosts {
+    /// Of `kube-apiserver`, `kube-scheduler` and `kubectl`.
     pub kubernetes: String,
+    /// Of etcd's tarballs.
     pub etcd: String,
+    /// Of Helm's tarballs.
     pub helm: String,
 }
 

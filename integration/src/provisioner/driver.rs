@@ -18,6 +18,7 @@ pub enum Driver {
 }
 
 impl Driver {
+    /// The name by which a StorageClass asks for this driver.
     pub fn provisioner(self) -> &'static str {
         match self {
             Self::Deckhouse => LOCAL_DRIVER,

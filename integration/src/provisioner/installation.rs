@@ -14,14 +14,19 @@ const OPENEBS_API: &str = "local.openebs.io/v1alpha1";
 
 /// One driver's installation for one class.
 pub struct Installation<Store> {
+    /// Takes every write.
     pub store: Store,
+    /// Decides which objects are written.
     pub driver: Driver,
+    /// Of the driver's own objects, where those have one.
     pub namespace: String,
+    /// The StorageClass's name.
     pub class: String,
 }
 
 /// Where a disk is.
 pub struct Site {
+    /// The name of its Node.
     pub node: String,
     /// The name of its LVMVolumeGroup. Only Deckhouse's driver has one.
     pub group: String,

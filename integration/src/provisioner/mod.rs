@@ -28,6 +28,7 @@ pub use driver::Driver;
 pub use installation::{Installation, Site};
 pub use store::ObjectStore;
 
+/// How slow the stand-in is. By default it does everything at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Delays {
     /// From a claim's pinning to its volume resource.
@@ -38,16 +39,21 @@ pub struct Delays {
     pub report: Duration,
 }
 
+/// A node's disk as it truly is, whatever has been reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Disk {
+    /// Its size in bytes.
     pub total: i64,
+    /// The bytes that volumes take, rounded as the driver rounds them.
     pub used: i64,
 }
 
 /// A claim that was sent to a disk without room for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Overflow {
+    /// The claim's name, without its namespace.
     pub claim: String,
+    /// The node that it was pinned to.
     pub node: String,
 }
 
@@ -100,6 +106,7 @@ impl Provisioner {
         self.model.state().unsent_reports == 0
     }
 
+    /// Makes a node's disk larger. The report follows after the usual delay.
     pub fn grow(&self, node: &str, bytes: i64) -> Result<()> {
         self.model.change_disk(&mut self.model.state(), node, |disk| disk.total += bytes)
     }

@@ -7,9 +7,13 @@ use crate::cluster::Cluster;
 
 /// An API server, or something cheaper. Each write takes the whole, current object, and gives it as stored.
 pub trait ObjectStore {
+    /// Stores a new object.
     fn create(&self, object: &Value) -> impl Future<Output = Result<Value>>;
+    /// Applies a JSON merge patch.
     fn patch(&self, object: &Value, patch: Value) -> impl Future<Output = Result<Value>>;
+    /// Merges `status` into the object's status.
     fn patch_status(&self, object: &Value, status: Value) -> impl Future<Output = Result<Value>>;
+    /// Removes an object at once.
     fn delete(&self, object: &Value) -> impl Future<Output = Result<()>>;
 }
 
