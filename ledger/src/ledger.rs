@@ -210,7 +210,7 @@ impl Ledger {
 
 /// Figures. [`Ledger::sketch`] is beside the type that it returns.
 impl Ledger {
-    /// Grows whenever an answer may have changed. A dry run, a wait and the mere passing of time leave it alone.
+    /// Grows whenever an answer may have changed. A dry run, a wait and time with nothing due leave it alone.
     pub fn revision(&self) -> u64 {
         self.state.revision()
     }

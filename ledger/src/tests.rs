@@ -468,3 +468,20 @@ fn an_offer_outlasts_a_read_that_finds_its_claim_gone() {
         assert_eq!(cluster.ledger.pool("other").map(|pool| pool.held), Some(held_on_other));
     }
 }
+
+#[test]
+fn an_offer_is_shown_in_the_pools_that_have_none_of_its_replicas() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    cluster.add_other_node();
+    cluster.claim(claim("a", 10));
+    for replica in ["first", "second"] {
+        let (owner, location) = (Id::of("pvc-a"), Location::Pool("pool".into()));
+        let (size, phase) = (VolumeSize::Bytes(10 * GIB), Phase::Created);
+        let volume = LogicalVolume { owner, location, size, phase, actual_size: None, recent: false };
+        cluster.apply(replica, Fact::Volume(Some(volume)));
+    }
+    assert_eq!(cluster.filter(&["a"]), Outcome::Decided(2));
+    let shown: Vec<_> =
+        cluster.ledger.hold_views(9).into_iter().map(|it| (it.pool_count, it.pools)).collect();
+    assert_eq!(shown, [(1, vec![Arc::from("other")])]);
+}

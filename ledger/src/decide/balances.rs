@@ -52,7 +52,7 @@ impl<'a> Balances<'a> {
     pub fn get(&self, pool: PoolId) -> Balance {
         let mut balance = self.by_pool.get(pool.index()).copied().unwrap_or_default();
         for part in &self.left_out_parts {
-            if let Some(size) = part.added.get(pool) {
+            for size in part.added.all_in(pool) {
                 balance.release(part.state.firmness(), size);
             }
         }

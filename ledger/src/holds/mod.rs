@@ -158,7 +158,8 @@ fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Poo
         let firmness = part.state.firmness();
         part.added.iter().for_each(|(pool, size)| pools.hold(pool, firmness, size));
         if firmness == Firmness::Firm {
-            for (pool, size) in part.whole.iter().filter(|&(pool, _)| part.added.contains(pool)) {
+            for (pool, _) in part.added.iter() {
+                let size = part.whole.get(pool).unwrap_or_default();
                 pools.edit_account(pool, |account| account.promise(id, new.volume, size));
             }
         }

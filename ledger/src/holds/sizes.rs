@@ -28,9 +28,14 @@ impl PoolSizes {
         self.groups.push((size, pools));
     }
 
+    /// A pool has several sizes only while replicas of different sizes are growing in it.
     #[inline]
+    pub fn all_in(&self, pool: PoolId) -> impl Iterator<Item = Bytes> {
+        self.groups.iter().filter(move |(_, pools)| pools.contains(pool.index())).map(|(size, _)| *size)
+    }
+
     pub fn get(&self, pool: PoolId) -> Option<Bytes> {
-        self.groups.iter().find(|(_, pools)| pools.contains(pool.index())).map(|(size, _)| *size)
+        self.all_in(pool).next()
     }
 
     pub fn contains(&self, pool: PoolId) -> bool {

@@ -1,7 +1,8 @@
 //! A cache of each class's choice of pool on every node.
 //!
 //! Reading it never fills it. A question that finds a layout missing works it out for itself, so the cache
-//! changes how long an answer takes and nothing else.
+//! changes how long an answer takes and nothing else. A node's entry is refreshed when one of that node's pools
+//! changes, which is enough because a thin pool is on the same nodes as its group.
 
 use std::sync::Arc;
 
