@@ -379,6 +379,17 @@ fn a_volume_deleted_just_after_a_foreign_one_came_does_not_explain_it_away() {
 }
 
 #[test]
+fn a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size() {
+    let mut cluster = Cluster::with_volume(10);
+    // 10Gi are made by hand, and then the known volume goes.
+    cluster.report(80);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.report(90);
+    cluster.volume("b", 20, Phase::Pending);
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
 fn another_claims_growth_does_not_explain_away_a_deleted_claims_volume() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(pinned("a", 20));

@@ -159,7 +159,7 @@ impl Account {
 
     /// Removes a volume that is no longer known to be here, but may still be on the disk. All of it becomes
     /// unaccounted until a report shows otherwise. If it did not, the space that it still takes could be put down
-    /// to another volume in flight: see `a_deleted_claim_is_no_sign_that_its_volume_has_gone`.
+    /// to another volume in flight: see `another_claims_growth_does_not_explain_away_a_deleted_claims_volume`.
     pub fn disown(&mut self, volume: VolumeId) {
         if let Some(old) = self.take(volume) {
             self.shift_capacity(-old.charge.size.widen());
@@ -301,7 +301,7 @@ impl Account {
         // The capacity from before a fall knows nothing of this shift. Say a foreign volume causes a fall, and a
         // known volume is deleted just after it, which shifts the capacity down. The deleted volume is now unsure,
         // so it could be taken to explain the fall, and the foreign volume's space would be given out. See
-        // `a_volume_deleted_just_after_a_foreign_one_came_does_not_explain_it_away`.
+        // `a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size`.
         if by != ByteSum::ZERO {
             self.fall = None;
         }
