@@ -28,6 +28,8 @@ enum Fault {
     None,
     Cut,
     Hold(String),
+    /// Holds the watches among this many first requests.
+    StallWatches(usize),
 }
 
 impl Relay {
@@ -63,6 +65,11 @@ impl Relay {
         self.fault.send_replace(Fault::Hold(text.into()));
     }
 
+    /// Delays the events of the watches that are running now. Lists, writes and new watches go on.
+    pub fn stall_running_watches(&self) {
+        self.fault.send_replace(Fault::StallWatches(self.requests().len()));
+    }
+
     /// Ends the fault, and delivers what was held.
     pub fn mend(&self) {
         self.fault.send_replace(Fault::None);
@@ -83,12 +90,14 @@ async fn carry(
     client.set_nodelay(true)?;
     let mut server = server.tls_stream().await?;
     let (mut upward, mut downward) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let mut request = String::new();
+    // The latest request on this connection, and its place among those of all connections.
+    let (mut request, mut position) = (String::new(), 0);
     loop {
         let is_held = match &*faults.borrow_and_update() {
             Fault::None => false,
             Fault::Cut => return Ok(()),
             Fault::Hold(text) => request.contains(text),
+            Fault::StallWatches(count) => position < *count && request.contains("watch=true"),
         };
         tokio::select! {
             biased;
@@ -99,7 +108,9 @@ async fn carry(
                     return Ok(());
                 }
                 if let Some(line) = request_line(bytes) {
-                    seen.lock().unwrap_or_else(PoisonError::into_inner).push(line.clone());
+                    let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+                    position = seen.len();
+                    seen.push(line.clone());
                     request = line;
                 }
                 server.write_all(bytes).await?;

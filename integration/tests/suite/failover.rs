@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use headroom_integration::*;
 use serde_json::json;
 
-use crate::refusals::{Answer, NO_LEADER, ask_for, ensure_fails_closed};
+use crate::refusals::{Answer, NO_LEADER, ask_for, ensure_fails_closed, ensure_no_room};
 
 async fn is_leader(replica: &Headroom) -> Result<bool> {
     Ok(replica.metric("headroom_leader", &[]).await? == 1.0)
@@ -32,15 +32,15 @@ struct Pair {
 
 impl Pair {
     async fn start(scene: &Scene<'_>) -> Result<Self> {
-        Self::start_with(scene, scene.headroom()).await
+        Self::start_with(scene, scene.headroom(), scene.headroom()).await
     }
 
-    async fn start_with(scene: &Scene<'_>, leader: Launch) -> Result<Self> {
+    async fn start_with(scene: &Scene<'_>, leader: Launch, follower: Launch) -> Result<Self> {
         let nodes = scene.add_groups(&[100 * GI]).await?;
         let (authority, config) = (Authority::new()?, json!({"leader-election": true}));
         let leader = leader.authority(&authority).config(config.clone()).start().await?;
         until_granting(&leader, &nodes).await?;
-        let follower = scene.headroom().authority(&authority).config(config).start().await?;
+        let follower = follower.authority(&authority).config(config).start().await?;
         until_granting(&follower, &nodes).await?;
         ensure!(is_leader(&leader).await? && !is_leader(&follower).await?, "the first replica does not lead");
         Ok(Self { nodes, leader, follower })
@@ -150,6 +150,62 @@ async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out() -> Result
     Ok(())
 }
 
+/// A stalled watch looks like a quiet cluster, so only a new list can show the successor the pin.
+#[tokio::test]
+async fn a_successor_whose_watches_had_stalled_sees_what_the_last_leader_granted() -> Result<()> {
+    let scene = Scene::shared("stalled-successor").await?;
+    scene.cluster.create_all(["first", "second"].map(|name| scene.claim(name, 70 * GI))).await?;
+    let relay = Relay::start(scene.plane).await?;
+    let pair = Pair::start_with(&scene, scene.headroom(), scene.headroom_as(relay.kubeconfig())).await?;
+    let Pair { nodes, leader, follower } = &pair;
+
+    relay.stall_running_watches();
+    assert_eq!(leader.filter(&scene.pod("first", &["first"]), nodes).await?.passed, *nodes);
+    scene.cluster.patch(&scene.claim("first", 0), objects::pinned_to(&nodes[0])).await?;
+    eventually("the leader sees the pin", async || {
+        let cache = leader.cache().await?;
+        let is_pin = |line: &str| line.contains("stalled-successor/first") && line.contains("expires: never");
+        ensure!(cache.lines().any(is_pin), "it has {cache}");
+        Ok(())
+    })
+    .await?;
+    // Unlike `/v1/pools`, a follower's metrics show its own view.
+    let held = follower.metric("headroom_pool_bytes", &[("pool", &nodes[0]), ("part", "held")]).await?;
+    assert_eq!(held, 0.0, "the pin got past the stall, so the test would prove nothing");
+
+    leader.process.signal(Signal::Terminate)?;
+    pair.until_taken_over(&scene).await?;
+    ensure_no_room(&follower.filter(&scene.pod("second", &["second"]), nodes).await?)
+}
+
+/// An offer lives only in the leader's memory until kube-scheduler writes its pin.
+#[tokio::test]
+async fn an_offer_that_is_pinned_two_seconds_after_sigterm_is_not_given_out_again() -> Result<()> {
+    const PIN_DELAY: Duration = Duration::from_secs(2);
+    let scene = Scene::shared("late-pin").await?;
+    scene.cluster.create_all(["first", "second"].map(|name| scene.claim(name, 70 * GI))).await?;
+    let Pair { nodes, leader, follower } = Pair::start(&scene).await?;
+
+    let offered_at = Instant::now();
+    assert_eq!(leader.filter(&scene.pod("first", &["first"]), &nodes).await?.passed, nodes);
+    leader.process.signal(Signal::Terminate)?;
+    let pin_late = async {
+        tokio::time::sleep(PIN_DELAY).await;
+        scene.cluster.patch(&scene.claim("first", 0), objects::pinned_to(&nodes[0])).await?;
+        println!("the pin was written {:.1?} after the offer (waited for: 3.5 s)", offered_at.elapsed());
+        anyhow::Ok(())
+    };
+    let ask_meanwhile = eventually("the successor refuses the second claim", async || {
+        let has_taken_over = is_leader(&follower).await?;
+        let verdict = follower.filter(&scene.pod("second", &["second"]), &nodes).await?;
+        assert!(verdict.passed.is_empty(), "given out again {:.1?} after the offer", offered_at.elapsed());
+        ensure!(has_taken_over, "it does not lead yet");
+        ensure_no_room(&verdict)
+    });
+    tokio::try_join!(pin_late, ask_meanwhile)?;
+    follower.until_pool(&nodes[0], "held", 70 * GI).await
+}
+
 #[tokio::test]
 async fn a_killed_leader_is_replaced() -> Result<()> {
     let handover = handover_after("takeover", Signal::Kill).await?;
@@ -195,7 +251,7 @@ async fn a_leader_that_was_frozen_grants_nothing_from_its_old_ledger() -> Result
 async fn a_leader_that_cannot_renew_stops_before_another_starts() -> Result<()> {
     let scene = Scene::shared("partitioned").await?;
     let relay = Relay::start(scene.plane).await?;
-    let pair = Pair::start_with(&scene, scene.headroom_as(relay.kubeconfig())).await?;
+    let pair = Pair::start_with(&scene, scene.headroom_as(relay.kubeconfig()), scene.headroom()).await?;
     relay.hold("/leases");
     eventually("the follower leads", async || {
         ensure!(is_leader(&pair.follower).await?);
@@ -215,7 +271,7 @@ async fn a_stale_leader_steps_down_and_later_forgets_what_its_successor_released
     let scene = Scene::shared("stale-leader").await?;
     let relay = Relay::start(scene.plane).await?;
     let launch = scene.headroom_as(relay.kubeconfig()).config(json!({"max-staleness": "1s"}));
-    let pair = Pair::start_with(&scene, launch).await?;
+    let pair = Pair::start_with(&scene, launch, scene.headroom()).await?;
     pair.leader.reserve("released", "1m", 40 * GI, &pair.nodes).await?;
     pair.leader.narrow("released", "1h", &pair.nodes[0]).await?;
 
