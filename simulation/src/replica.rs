@@ -92,6 +92,8 @@ pub struct Plan {
 #[derive(Debug)]
 pub enum Task {
     Start,
+    /// It gets SIGTERM or SIGKILL.
+    Stop,
     Exit,
     BeginList(Watch),
     EndList(Watch, List),
@@ -120,6 +122,8 @@ impl World {
         }
         match plan.task {
             Task::Start => self.start(replica),
+            Task::Stop if self.one_in(3) => self.crash(replica),
+            Task::Stop => self.terminate(replica),
             Task::Exit => self.end_process(replica),
             Task::BeginList(watch) => self.begin_list(replica, watch),
             Task::EndList(watch, list) => self.end_list(replica, watch, list)?,

@@ -9,6 +9,7 @@ use headroom_ledger::{Cause, PodClaim, Verdicts};
 use crate::calls::{Asker, Ending};
 use crate::coverage::Case;
 use crate::objects::NAMESPACE;
+use crate::replica::Task;
 use crate::timing::{ACTING, Millis, RETRY, SECOND};
 use crate::world::{Checked, Step, World};
 
@@ -207,6 +208,11 @@ impl World {
         for claim in self.unplaced_claims(pod) {
             let delay = self.rng.u64(..=self.step_delay.min(ACTING));
             self.place_claim(claim, node, delay);
+        }
+        // The worst moment for a process to go, which chance alone would seldom pick.
+        if self.one_in(20) {
+            let delay = self.rng.u64(1..100);
+            self.plan(replica, delay, Task::Stop);
         }
         Ok(())
     }
