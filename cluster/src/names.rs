@@ -1,5 +1,7 @@
 //! Kubernetes' syntax for names and labels.
 
+pub use headroom_ledger::short_name;
+
 /// The longest name that any object can have.
 pub const MAX_NAME_BYTES: usize = 253;
 
@@ -39,11 +41,6 @@ pub fn is_label_key(text: &str) -> bool {
         Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
         None => is_name(text),
     }
-}
-
-/// The `name` of `namespace/name`. A name without a namespace is returned whole.
-pub fn short_name(full_name: &str) -> &str {
-    full_name.split_once('/').map_or(full_name, |(_, name)| name)
 }
 
 fn is_lower_case_word(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headroom_ledger::Id;
-use headroom_ledger::facts::{Binding, Claim, Fact, Source};
+use headroom_ledger::facts::{Claim, DataSource, Fact, PersistentVolume};
 
 use super::volume_snapshot::snapshot_link;
 use crate::error::ObjectError;
@@ -72,8 +72,8 @@ impl Resource for ClaimObject {
                 if source.namespace.is_empty() { metadata.namespace() } else { &source.namespace };
             let id = Id::namespaced(namespace, &source.name);
             match source.kind.as_str() {
-                "PersistentVolumeClaim" => Some(Source::Claim(id)),
-                "VolumeSnapshot" => Some(Source::Link(snapshot_link(id))),
+                "PersistentVolumeClaim" => Some(DataSource::Claim(id)),
+                "VolumeSnapshot" => Some(DataSource::Link(snapshot_link(id))),
                 // A populator fills an ordinary new volume.
                 _ => None,
             }
@@ -107,13 +107,13 @@ impl Resource for ClaimObject {
 impl Resource for PersistentVolumeObject {
     fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
         let Self { metadata, spec } = self;
-        let binding = Binding {
+        let volume = PersistentVolume {
             provider: context.drivers.provider(&spec.csi.driver),
             capacity: spec.capacity.storage.0.max(0),
             affinity: spec.affinity.required.map(|required| Arc::new(required.selector())),
             recent: context.is_recent(&metadata, PUBLISHED_CAPACITY_LAG),
         };
-        Ok(vec![(context.id, Fact::Binding(Some(binding)))])
+        Ok(vec![(context.id, Fact::Binding(Some(volume)))])
     }
 
     fn removal(context: &Context<'_>) -> Facts {

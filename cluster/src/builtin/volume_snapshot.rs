@@ -1,7 +1,7 @@
 //! VolumeSnapshots and their contents, as links that lead to where the data lies.
 
 use headroom_ledger::Id;
-use headroom_ledger::facts::{Fact, Feature, Link, Source};
+use headroom_ledger::facts::{DataSource, Fact, Feature, Link};
 
 use crate::error::ObjectError;
 use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource};
@@ -64,10 +64,10 @@ impl Resource for VolumeSnapshot {
         // The CSI snapshotter names what it asks a driver for after the VolumeSnapshot's UID.
         let made = Id::joined(&["snapshot-", &metadata.uid]);
         let to = [
-            status.content.or(spec.source.content).map(|name| Source::Link(content_link(Id::of(&name)))),
-            Some(Source::Link(handle_link(made))),
-            Some(Source::Volume(made)),
-            spec.source.claim.map(|name| Source::Claim(Id::namespaced(metadata.namespace(), &name))),
+            status.content.or(spec.source.content).map(|name| DataSource::Link(content_link(Id::of(&name)))),
+            Some(DataSource::Link(handle_link(made))),
+            Some(DataSource::Volume(made)),
+            spec.source.claim.map(|name| DataSource::Claim(Id::namespaced(metadata.namespace(), &name))),
         ];
         Ok(vec![(
             snapshot_link(context.id),
@@ -87,8 +87,8 @@ impl Resource for Content {
             status
                 .handle
                 .or(spec.source.snapshot_handle)
-                .map(|handle| Source::Link(handle_link(Id::of(&handle)))),
-            spec.source.volume_handle.map(|handle| Source::Volume(Id::of(&handle))),
+                .map(|handle| DataSource::Link(handle_link(Id::of(&handle)))),
+            spec.source.volume_handle.map(|handle| DataSource::Volume(Id::of(&handle))),
         ];
         Ok(vec![(
             content_link(context.id),

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use headroom_ledger::Id;
 use headroom_ledger::facts::{
-    Fact, Link, Listed, Location, Phase, Placement, PoolReport, Reach, Size, Sizing, Source, Volume,
+    DataSource, Fact, Link, Listed, Location, LogicalVolume, Phase, Placement, PoolReport, Reach, Sizing,
+    VolumeSize,
 };
 use serde::Deserialize;
 use uuid::fmt::Hyphenated;
@@ -46,7 +47,7 @@ pub(super) static GROUPS: Kind =
     Kind { stage: Stage::Reports, ..Kind::of::<Group>(API, "LVMVolumeGroup", "lvmvolumegroups") };
 
 pub(super) static VOLUMES: Kind =
-    Kind { stage: Stage::Volumes, ..Kind::of::<LogicalVolume>(API, "LVMLogicalVolume", "lvmlogicalvolumes") };
+    Kind { stage: Stage::Volumes, ..Kind::of::<VolumeObject>(API, "LVMLogicalVolume", "lvmlogicalvolumes") };
 
 static SNAPSHOTS: Kind = Kind {
     necessity: Necessity::Optional,
@@ -110,7 +111,7 @@ object_fields! {
         available = "availableSpace": Quantity,
     }
 
-    struct LogicalVolume { metadata = "metadata": Metadata, spec = "spec": VolumeSpec, status = "status": VolumeStatus }
+    struct VolumeObject { metadata = "metadata": Metadata, spec = "spec": VolumeSpec, status = "status": VolumeStatus }
     struct VolumeSpec { group = "lvmVolumeGroupName": Text, size = "size": Text, thin = "thin": Option<Thin> }
     struct Thin { pool = "poolName": Text }
     struct VolumeStatus { phase = "phase": String, actual_size = "actualSize": Quantity }
@@ -144,16 +145,16 @@ impl Resource for Group {
     }
 }
 
-impl Resource for LogicalVolume {
+impl Resource for VolumeObject {
     fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
         let Self { metadata, spec, status } = self;
         let size = match spec.size.parse() {
-            Ok(BytesOrPercent::Bytes(bytes)) => Size::Bytes(bytes),
-            Ok(BytesOrPercent::Percent(percent)) => Size::PercentOfPool(percent),
-            Err(_) if spec.size.is_empty() => Size::Bytes(0),
+            Ok(BytesOrPercent::Bytes(bytes)) => VolumeSize::Bytes(bytes),
+            Ok(BytesOrPercent::Percent(percent)) => VolumeSize::PercentOfPool(percent),
+            Err(_) if spec.size.is_empty() => VolumeSize::Bytes(0),
             Err(error) => return Err(ObjectError::VolumeSize(error)),
         };
-        let volume = Volume {
+        let volume = LogicalVolume {
             owner: Id::of(owner_name(&metadata.name)),
             location: Location::Pool(pool_name(&spec.group, spec.thin.as_ref().map(|thin| &*thin.pool))),
             size,
@@ -192,7 +193,7 @@ impl Resource for Snapshot {
     fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
         let Self { spec, status } = self;
         let node = status.node.map(|node| node.0).filter(|node| !node.is_empty());
-        let link = Link { to: vec![Source::Volume(Id::of(&spec.volume))], node };
+        let link = Link { to: vec![DataSource::Volume(Id::of(&spec.volume))], node };
         Ok(vec![(handle_link(context.id), Fact::Link(Some(link)))])
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_ledger::facts::{
-    Fact, Location, Placement, PoolReport, Reach, Size, Sizing, TagPattern, Volume,
+    Fact, Location, LogicalVolume, Placement, PoolReport, Reach, Sizing, TagPattern, VolumeSize,
 };
 use regex_lite::Regex;
 
@@ -105,10 +105,10 @@ impl Resource for VolumeObject {
         // own on disk: its pool shows as unaccounted.
         let takes_space = !spec.group.is_empty() && &*spec.thin != "yes" && status.state != "Failed";
         let ready = status.state == "Ready";
-        let volume = takes_space.then(|| Volume {
+        let volume = takes_space.then(|| LogicalVolume {
             owner: context.id,
             location: Location::Pool(pool_name(&spec.node, &spec.group)),
-            size: Size::Bytes(spec.capacity.0),
+            size: VolumeSize::Bytes(spec.capacity.0),
             phase: phase(&metadata, ready),
             actual_size: spec.capacity.if_positive().filter(|_| ready),
             recent: context.is_recent(&metadata, REPORT_LAG),

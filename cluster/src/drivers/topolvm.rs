@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_ledger::Id;
-use headroom_ledger::facts::{Fact, Location, Placement, PoolReport, Reach, Size, Sizing, Volume};
+use headroom_ledger::facts::{
+    Fact, Location, LogicalVolume, Placement, PoolReport, Reach, Sizing, VolumeSize,
+};
 
 use super::pools_and_volumes::{phase, report};
 use crate::error::{ClassError, ObjectError};
@@ -43,7 +45,7 @@ static LEGACY_VOLUMES: Kind = volumes(LEGACY_PROVISIONER);
 
 const fn volumes(group: &'static str) -> Kind {
     let api = Api { group, version: "v1" };
-    Kind { stage: Stage::Volumes, ..Kind::of::<LogicalVolume>(api, "LogicalVolume", "logicalvolumes") }
+    Kind { stage: Stage::Volumes, ..Kind::of::<VolumeObject>(api, "LogicalVolume", "logicalvolumes") }
 }
 
 fn tag(provisioner: &str, device_class: &str) -> Arc<str> {
@@ -109,20 +111,20 @@ fn node_pools(provisioner: &str, node: &Metadata) -> Vec<PoolReport> {
 }
 
 object_fields! {
-    struct LogicalVolume { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
+    struct VolumeObject { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
     struct Spec { name = "name": Text, node = "nodeName": Text, size = "size": Quantity, class = "deviceClass": Text }
     struct Status { volume_id = "volumeID": Text, size = "currentSize": Quantity, code = "code": i64 }
 }
 
-impl Resource for LogicalVolume {
+impl Resource for VolumeObject {
     fn facts(self, context: &Context<'_>) -> Result<Facts, ObjectError> {
         let Self { metadata, spec, status } = self;
         let created = !status.volume_id.is_empty();
         // A creation that failed is not tried again: the controller deletes the object.
-        let volume = (created || status.code == 0).then(|| Volume {
+        let volume = (created || status.code == 0).then(|| LogicalVolume {
             owner: Id::of(if spec.name.is_empty() { &metadata.name } else { &spec.name }),
             location: Location::Tagged { tag: tag(context.api_group, &spec.class), node: spec.node.0 },
-            size: Size::Bytes(spec.size.0),
+            size: VolumeSize::Bytes(spec.size.0),
             phase: phase(&metadata, created),
             actual_size: status.size.if_positive().filter(|_| created),
             recent: context.is_recent(&metadata, REPORT_LAG),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use headroom_ledger::facts::{Change, Claim, Class, Fact, Provider, Source};
+use headroom_ledger::facts::{Change, Claim, Class, DataSource, Fact, Provider};
 use headroom_ledger::view::ClaimView;
 use headroom_ledger::{Id, Pod, Sketch};
 
@@ -55,12 +55,12 @@ impl Question {
     }
 
     /// What a sketch must include to answer it.
-    pub fn sources(&self) -> Vec<Source> {
+    pub fn sources(&self) -> Vec<DataSource> {
         let mounted =
             self.workloads.iter().flat_map(|it| &it.pods).flat_map(|pod| &pod.claims).map(|it| &it.name);
         let names: HashSet<_> = mounted.chain(self.claims.iter().map(|new| &new.claim.name)).collect();
         let origins = self.claims.iter().filter_map(|new| new.claim.source.as_deref().copied());
-        names.into_iter().map(|name| Source::Claim(Id::of(name))).chain(origins).collect()
+        names.into_iter().map(|name| DataSource::Claim(Id::of(name))).chain(origins).collect()
     }
 
     /// Adds the new classes and claims to the sketch. Returns what the reader should know about that.
