@@ -1,7 +1,5 @@
 //! The `headroom` binary: one module for each subcommand.
 
-#![warn(missing_docs)]
-
 mod agent;
 mod certs;
 mod completions;

@@ -11,8 +11,6 @@
 //! second, at a lower priority. The errands (the Lease, the store, direct reads and wake-ups) run on the thread
 //! that started the [`Service`], since they are light and must not wait behind a long listing.
 
-#![warn(missing_docs)]
-
 mod api_error;
 mod clock;
 // Public for the simulation alone. It may change in any release.

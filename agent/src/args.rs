@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use headroom_cluster::go_syntax::{parse_duration, split_host_and_port};
 use headroom_cluster::names;
 
 /// Longer intervals are surely a slip, and the bound keeps arithmetic on instants from overflowing.
@@ -74,19 +75,19 @@ fn words(text: &str) -> Result<Words, &'static str> {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let go_duration = || text.parse::<kube::core::Duration>().ok().filter(|value| !value.is_negative());
-    let value = text.parse().ok().map(Duration::from_secs).or_else(|| go_duration().map(Duration::from));
+    let value = text.parse().ok().map(Duration::from_secs).or_else(|| parse_duration(text));
     value
         .filter(|value| !value.is_zero() && *value <= LONGEST_INTERVAL)
         .ok_or("expected a duration such as 30s or 2m, above zero and at most 24h")
 }
 
 fn address(text: &str) -> Result<Address, String> {
-    if let Some(port) = text.strip_prefix(':').and_then(|port| port.parse().ok()) {
+    let (host, port) = split_host_and_port(text)?;
+    if host.is_empty() {
         let everywhere = [std::net::Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
         return Ok(Address(everywhere.map(|host| SocketAddr::new(host, port)).into()));
     }
-    let found = text.to_socket_addrs().map_err(|error| format!("expected HOST:PORT or :PORT ({error})"))?;
+    let found = (host, port).to_socket_addrs().map_err(|error| format!("cannot resolve {host}: {error}"))?;
     Ok(Address(found.collect()))
 }
 

@@ -9,8 +9,6 @@
 //! next, given the resources and what LVM last reported, and has the `Executor` run that one command.
 //! Nothing is kept on disk: after a restart, LVM's tags and the resources say where things stand.
 
-#![warn(missing_docs)]
-
 mod args;
 mod cluster;
 mod conditions;

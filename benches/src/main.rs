@@ -1,7 +1,5 @@
 //! Headroom's load-test harness. It drives the real binary over TLS, and checks every answer.
 
-#![warn(missing_docs)]
-
 mod agent;
 mod burst;
 mod cluster;

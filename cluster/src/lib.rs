@@ -3,12 +3,12 @@
 //! [`Drivers`] says which [`Kind`]s to read, and a kind cuts each object down to facts as it arrives, so that
 //! no full object is kept. The objects come from watches, or from a file: see [`dump`].
 
-#![warn(missing_docs)]
-
 mod builtin;
 mod drivers;
 pub mod dump;
 mod error;
+#[doc(hidden)]
+pub mod go_syntax;
 pub mod inquiry;
 mod kind;
 pub mod lenient;

@@ -3,8 +3,6 @@
 //! A test takes a [`Scene`] on a [`ControlPlane`], creates [`objects`] in it, and starts a
 //! [`Headroom`], a [`Scheduler`] and a [`Provisioner`]. Each stops when it is dropped.
 
-#![warn(missing_docs)]
-
 #[doc(hidden)]
 pub mod agent;
 mod calls;

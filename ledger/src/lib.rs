@@ -31,8 +31,6 @@
 //! | How far a report is believed | `pools/account.rs` |
 //! | The words of a refusal | `decide/wording.rs` |
 
-#![warn(missing_docs)]
-
 mod bitset;
 mod bytes;
 mod collections;

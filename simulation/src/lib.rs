@@ -11,8 +11,6 @@
 //!
 //! `oracle` states what is checked and what is excused. `timing` holds the bounds that Headroom assumes.
 
-#![warn(missing_docs)]
-
 /// Adds a line to the trace. The arguments are evaluated only when a failed seed is replayed.
 macro_rules! note {
     ($world:expr, $($text:tt)*) => {

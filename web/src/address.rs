@@ -1,20 +1,9 @@
-//! Addresses as Go programs write them.
+//! Listening on an address as Go programs write it.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 
-/// Splits `HOST:PORT`. The host may be empty, and any host may be in brackets.
-pub fn split_host_and_port(address: &str) -> Result<(&str, u16), String> {
-    let invalid = || format!("{address:?} is not HOST:PORT, such as 127.0.0.1:8099 or :8099");
-    let (host, port) = address.trim().rsplit_once(':').ok_or_else(invalid)?;
-    let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    let is_host =
-        |host: &str| host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:%".contains(&byte));
-    match (bare.unwrap_or(host), port.parse()) {
-        (host, Ok(port)) if is_host(host) && (bare.is_some() || !host.contains(':')) => Ok((host, port)),
-        _ => Err(invalid()),
-    }
-}
+use headroom_cluster::go_syntax::split_host_and_port;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ListenError {
@@ -34,20 +23,4 @@ pub(crate) fn listen(address: &str) -> Result<TcpListener, ListenError> {
         address => TcpListener::bind(address),
     };
     listener.map_err(|source| ListenError::Bind { address: address.into(), source })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_form_of_address_is_split() {
-        assert_eq!(split_host_and_port(":8099"), Ok(("", 8099)));
-        assert_eq!(split_host_and_port("headroom.svc:1"), Ok(("headroom.svc", 1)));
-        assert_eq!(split_host_and_port("[::1]:8099"), Ok(("::1", 8099)));
-        assert_eq!(split_host_and_port("[127.0.0.1]:8099"), Ok(("127.0.0.1", 8099)));
-        for invalid in ["8099", "::1:8099", "host:", "host:70000", "https://host:1", "a b:1"] {
-            assert!(split_host_and_port(invalid).is_err(), "{invalid}");
-        }
-    }
 }

@@ -3,8 +3,6 @@
 //! `routes/mod.rs` lists the routes of the API port, and `exchange.rs` has the steps that every request to
 //! one of them goes through.
 
-#![warn(missing_docs)]
-
 mod address;
 mod answer;
 mod body;
@@ -23,7 +21,6 @@ mod telemetry;
 mod tls;
 pub mod wire;
 
-pub use address::split_host_and_port;
+pub use headroom_cluster::go_syntax::{parse_duration, split_host_and_port};
 pub use server::{Options, Running, start};
 pub use tls::TlsFiles;
-pub use wire::parse_duration;

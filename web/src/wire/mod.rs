@@ -20,7 +20,7 @@ mod tests;
 
 pub(crate) use error::DecodeError;
 pub use extender::ExtenderArgs;
+pub use headroom_cluster::go_syntax::parse_duration;
 pub use preempt::{PreemptArgs, preempt_reply};
 pub use reply::{filter_reply, prioritize_reply};
-pub use reservation::parse_duration;
 pub(crate) use reservation::{NarrowRequest, ReservationError, ScoreRequest};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use headroom_cluster::go_syntax::parse_duration;
 use headroom_cluster::{lenient, pool_name};
 use headroom_ledger::Grant;
 use serde::Serialize;
@@ -11,17 +12,6 @@ use super::error::DecodeError;
 use super::extender::AtMost;
 use super::scan::Scanner;
 use crate::limits;
-
-/// Parses a Go duration such as `1m30s`. One that is negative gives zero.
-pub fn parse_duration(text: &str) -> Option<Duration> {
-    // kube's parser takes a few texts that Go's does not: none at all, several signs, a last `0` with no unit.
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let is_go = unsigned == "0"
-        || (unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
-            && unsigned.ends_with(['s', 'm', 'h']));
-    let duration: kube::core::Duration = text.parse().ok().filter(|_| is_go)?;
-    Some(if duration.is_negative() { Duration::ZERO } else { duration.into() })
-}
 
 /// In the order in which they are checked, and in the words of the Deckhouse extender.
 #[derive(Debug, thiserror::Error)]
