@@ -3,10 +3,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
 /// The wait after a failure doubles this many times, and then stays.
-const MAX_DOUBLINGS: usize = 6;
+const MAX_DOUBLINGS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -32,7 +30,7 @@ pub struct Queue {
     ready: VecDeque<Job>,
     queued: HashSet<Job>,
     delayed: HashMap<Job, Instant>,
-    failures: HashMap<Job, usize>,
+    failures: HashMap<Job, u32>,
 }
 
 impl Queue {
@@ -59,13 +57,9 @@ impl Queue {
     /// Returns the wait before the next attempt.
     pub fn failed(&mut self, job: Job, first_wait: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(job.clone()).or_default();
-        // The count is kept, and not the back-off, because each kind of failure has its own first wait.
-        let waits = ExponentialBuilder::new()
-            .with_min_delay(first_wait)
-            .without_max_delay()
-            .with_max_times(MAX_DOUBLINGS + 1);
-        *failures = failures.saturating_add(1);
-        let wait = waits.build().take(*failures).last().unwrap_or(first_wait);
+        // Not backon, which doubles in `f32`: the log would say that it waits 200.000003ms.
+        let wait = first_wait * (1 << *failures);
+        *failures = MAX_DOUBLINGS.min(*failures + 1);
         self.delay(job, now + wait);
         wait
     }
@@ -115,6 +109,13 @@ mod tests {
         assert_eq!(waits, [1, 2, 4, 8, 16, 32, 64, 64, 64]);
         queue.succeeded(&Job::Scan);
         assert_eq!(queue.failed(Job::Scan, SECOND, now), SECOND);
+    }
+
+    #[test]
+    fn a_fraction_of_a_second_doubles_exactly() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        let waits = [(); 3].map(|()| queue.failed(Job::Scan, Duration::from_millis(100), now));
+        assert_eq!(waits, [100, 200, 400].map(Duration::from_millis));
     }
 
     #[test]
