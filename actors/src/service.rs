@@ -25,7 +25,7 @@ pub const DEADLINE: Duration = Duration::from_secs(4);
 /// A parked request is answered this long before its deadline.
 const ANSWER_MARGIN: Duration = Duration::from_millis(500);
 
-/// Requests in the mailbox, or waiting in the core. More are shed; watcher events do not count against it.
+/// Requests and inspections in the mailbox. More are shed; watcher events do not count against it.
 const MAX_REQUESTS: usize = 1024;
 
 /// Pools read in one message, so that a listing never keeps a request waiting for long.
@@ -163,7 +163,7 @@ impl Service {
     async fn ask(&self, request: Request, deadline: Instant) -> Result<Answer, Denial> {
         let (reply, receiver) = oneshot::channel();
         let wait_until = self.0.clock.at(deadline.checked_sub(ANSWER_MARGIN).unwrap_or(deadline));
-        self.0.mailbox.ask(request, Caller { reply, wait_until, _permit: self.admit()? });
+        self.0.mailbox.ask(request, Caller { reply, wait_until, permit: self.admit()? });
         let mut awaited = Awaited { receiver, mailbox: &self.0.mailbox };
         self.by(deadline, &mut awaited.receiver).await?.map_err(|_| stopping())?.answer
     }
@@ -191,7 +191,8 @@ impl Service {
     }
 
     /// As [`Service::read`], on a copy of the whole ledger, since only the actor may change the real one.
-    #[deprecated = "use `read`, which copies nothing"]
+    /// It remains for programs that were written before `read`.
+    #[doc(hidden)]
     pub async fn inspect<R: Send + 'static>(
         &self,
         look: impl FnOnce(&mut Ledger, Time) -> R + Send + 'static,

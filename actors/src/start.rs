@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 
 use crate::clock::Clock;
 use crate::core::{Candidate, Core, CoreOptions};
-use crate::errands::dispatch::{self, Equipment};
 use crate::errands::reader::Reader;
+use crate::errands::runner::{self, Equipment};
 use crate::metrics::Metrics;
 use crate::reservation::actor::ReservationActor;
 use crate::reservation::mailbox::Mailbox;
@@ -72,21 +72,25 @@ impl Service {
     /// Starts watching a cluster, and returns at once. Call it on an actix system.
     pub fn on_cluster(Options { drivers, settings, log }: Options, cluster: ClusterOptions) -> Self {
         let ClusterOptions { client, namespace, instance, advertise_address, max_staleness } = cluster;
-        let (drivers, has_election) = (Arc::new(drivers), advertise_address.is_some());
+        let candidate =
+            advertise_address.map(|address| Candidate { address: address.into(), nonce: fastrand::u64(..) });
+        let (drivers, has_election) = (Arc::new(drivers), candidate.is_some());
+        let own_log = log.new(o!("namespace" => namespace.clone()));
+        let election_log = match &candidate {
+            Some(candidate) => own_log.new(o!("identity" => candidate.identity().to_string())),
+            // The only replica has no news of its role.
+            None => Logger::root(slog::Discard, o!()),
+        };
         let (clock, metrics) = (Clock::start(), Metrics::new(&drivers.kinds()));
         let core = Core::new(CoreOptions {
             settings: Settings { drivers: drivers.for_ledger(), ..settings },
             kinds: drivers.kinds(),
-            candidate: advertise_address
-                .map(|address| Candidate { address: address.into(), nonce: fastrand::u64(..) }),
+            candidate,
             max_staleness,
         });
-        let own_log = log.new(o!("namespace" => namespace.clone()));
         let (to_errands, errands) = mpsc::unbounded_channel();
-        let mailbox = Mailbox::start(
-            ReservationActor::new(core, clock, to_errands, &metrics, own_log.clone()),
-            &metrics,
-        );
+        let mailbox =
+            Mailbox::start(ReservationActor::new(core, clock, to_errands, &metrics, election_log), &metrics);
 
         let relist = feed::start_all(feed::Shared {
             client: client.clone(),
@@ -107,7 +111,7 @@ impl Service {
             clock,
             log: own_log,
         };
-        actix::spawn(dispatch::run(errands, equipment));
+        actix::spawn(runner::run(errands, equipment));
         Self::new(mailbox, Backing::Cluster { reader, has_election }, drivers, metrics, clock)
     }
 }

@@ -17,7 +17,7 @@ cases! {
     Events, SafetyChecks, ExactFits, QuietChecks,
     Grants, Refusals, Waits, Closed, Lookups, Confirmations, Wakes, AbandonedOffers,
     Reservations, Narrowings, Restorations,
-    Crashes, Resignations, Freezes, CutOffs, Takeovers, Forwards, Relists, SilentWatches, LongCalms,
+    Crashes, Resignations, Freezes, CutOffs, Takeovers, Forwards, Relists, FailedLists, SilentWatches, LongCalms,
     Volumes, FailedVolumes, Resizes, DeletedClaims, RemadeClaims, ForeignVolumes, GrownPools, DeletedNodes,
     ExcusedUnseen, ExcusedLookalike, ExcusedAtStart,
 }

@@ -8,7 +8,7 @@ use headroom_ledger::{Lookup, Reservation, Time};
 use crate::api::{Object, Version, Watch};
 use crate::coverage::Case;
 use crate::replica::Task;
-use crate::timing::SECOND;
+use crate::timing::{CALLING_STORE, SECOND};
 use crate::world::{Checked, World};
 
 const UNREACHABLE: &str = "the API server cannot be reached";
@@ -47,16 +47,19 @@ impl World {
             // The result may have been on its way already, so the core must bear getting it.
             Errand::CancelRead(_) => {}
             Errand::Read(..) | Errand::Confirm(_) | Errand::Wake => self.serve_errand(replica, errand),
-            Errand::Lease(_) | Errand::Load { .. } | Errand::Save(_) => match self.latency() {
-                0 => self.serve_errand(replica, errand),
-                delay => self.plan(replica, delay, Task::Call(errand)),
-            },
+            Errand::Lease(_) | Errand::Load { .. } | Errand::Save(_) => {
+                match self.latency(matches!(errand, Errand::Lease(_))) {
+                    0 => self.serve_errand(replica, errand),
+                    delay => self.plan(replica, delay, Task::Call(errand)),
+                }
+            }
         }
     }
 
     /// One way, of a call or of its reply.
-    fn latency(&mut self) -> u64 {
-        if self.is_calm() { 0 } else { self.rng.u64(..=self.call_delay) }
+    fn latency(&mut self, is_for_lease: bool) -> u64 {
+        let longest = if is_for_lease { self.call_delay } else { self.call_delay.min(CALLING_STORE) };
+        if self.is_calm() { 0 } else { self.rng.u64(..=longest) }
     }
 
     pub fn serve_errand(&mut self, replica: usize, errand: Errand) {
@@ -72,7 +75,10 @@ impl World {
             Errand::Lease(call) => Event::Lease(self.call_lease(replica, call)),
             Errand::Load { asked } if is_cut_off => Event::Loaded { asked, stored: Err(UNREACHABLE.into()) },
             Errand::Load { asked } => Event::Loaded { asked, stored: Ok(self.load(replica)) },
-            Errand::Save(_) if is_cut_off => Event::Saved(Err(UNREACHABLE.into())),
+            Errand::Save(reservations) if is_cut_off => {
+                let lost_reply = if self.rng.bool() { self.save(replica, reservations) } else { Ok(()) };
+                Event::Saved(lost_reply.and(Err(UNREACHABLE.into())))
+            }
             Errand::Save(reservations) => Event::Saved(self.save(replica, reservations)),
             Errand::Wake if is_cut_off => Event::WakeUpOwed,
             Errand::Wake => return self.wake_scheduler(replica),
@@ -84,7 +90,7 @@ impl World {
             Errand::Confirm(claim) if !is_cut_off => return self.read_to_confirm(replica, claim),
             Errand::Confirm(_) | Errand::CancelRead(_) | Errand::Relist(_) => return,
         };
-        match self.latency() {
+        match self.latency(matches!(event, Event::Lease(_))) {
             0 if self.replicas[replica].is_running(self.now) => self.tell(replica, Message::Update(event)),
             delay => self.plan(replica, delay, Task::Reply(Message::Update(event))),
         }

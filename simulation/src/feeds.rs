@@ -1,6 +1,6 @@
 //! A replica's connections to the API server: one list and watch for each kind, in order but late.
 //!
-//! They behave as the real ones do. A list takes time, the server ends each watch after 20 s, a watch may die
+//! They behave as the real ones do. A list comes in pages and can fail midway, the server ends each watch after 20 s, a watch may die
 //! without a word, and one that broke is never resumed.
 
 use std::collections::VecDeque;
@@ -13,7 +13,9 @@ use crate::api::{Object, Version, Watch};
 use crate::coverage::Case;
 use crate::objects::{NAMESPACE, timestamp};
 use crate::replica::Task;
-use crate::timing::{ACTING, BEHIND_AT_BREAK, Millis, NEVER, PAUSE, SECOND, WATCH_GRACE, WATCH_LASTS};
+use crate::timing::{
+    ACTING_WITH_ONE_REPLICA, BEHIND_AT_BREAK, Millis, NEVER, PAUSE, SECOND, WATCH_GRACE, WATCH_LASTS,
+};
 use crate::world::{Checked, World};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,9 +44,11 @@ struct Sent {
 /// The objects as they were when a list began.
 #[derive(Debug)]
 pub struct List {
+    /// Those that are still to come.
     objects: Vec<Object>,
     version: Version,
     began: Millis,
+    ends: Millis,
 }
 
 #[derive(Debug)]
@@ -52,10 +56,10 @@ pub struct Feed {
     pub longest_delay: Millis,
     /// The core has been told of every write up to this one.
     pub seen: Version,
+    /// It may have been told of writes up to this one, by a list that has not ended.
+    pub glimpsed: Version,
     /// Until then, the connection is proved to have worked.
     pub proved_until: Millis,
-    /// Since when it has been missing events.
-    pub broken_since: Option<Millis>,
     connection: Connection,
     events: VecDeque<Sent>,
     known: KnownObjects,
@@ -73,8 +77,8 @@ impl Feed {
         Self {
             longest_delay,
             seen: 0,
+            glimpsed: 0,
             proved_until: 0,
-            broken_since: None,
             connection: Connection::Unstarted,
             events: VecDeque::new(),
             known: KnownObjects::default(),
@@ -118,7 +122,7 @@ impl World {
 
     /// Assumed: the only replica sees a pin that was in flight at a crash within 3 s of beginning to watch.
     fn hasten_last_pins(&mut self, replica: usize) {
-        let (is_alone, last_pin) = (self.replicas.len() == 1, self.last_exit + ACTING);
+        let (is_alone, last_pin) = (self.replicas.len() == 1, self.last_exit + ACTING_WITH_ONE_REPLICA);
         let feed = self.feed(replica, Watch::Claims);
         let Some(opened) = feed.first_opened.filter(|_| is_alone) else { return };
         for sent in feed.events.iter_mut().take_while(|sent| sent.written <= last_pin) {
@@ -161,10 +165,15 @@ impl World {
             return self.fail(replica, watch, None);
         }
         self.feed(replica, watch).connection = Connection::Listing;
-        let list =
-            List { objects: self.objects[watch as usize].clone(), version: self.version, began: self.now };
-        let duration = self.rng.u64(..=self.list_delay);
-        self.plan(replica, duration, Task::EndList(watch, list));
+        self.feed(replica, watch).known.begin_list();
+        let (objects, ends) =
+            (self.objects[watch as usize].clone(), self.now + self.rng.u64(..=self.list_delay));
+        self.await_page(replica, watch, List { objects, version: self.version, began: self.now, ends });
+    }
+
+    fn await_page(&mut self, replica: usize, watch: Watch, list: List) {
+        let delay = self.rng.u64(..=list.ends.saturating_sub(self.now));
+        self.plan(replica, delay, Task::ListPage(watch, list));
     }
 
     /// Tells the core of a failure, and lists again once that can work.
@@ -173,26 +182,46 @@ impl World {
         let silent_since = silent_since.map(|since| state.time(since));
         let feed = &mut state.feeds[watch as usize];
         feed.connection = Connection::Down;
-        feed.broken_since.get_or_insert(now);
         let delay = feed.down_until.max(state.cut_off_until).saturating_sub(now) + self.rng.u64(..3 * SECOND);
         self.tell_of_watch(replica, watch, WatchEvent::Broke { problem: "it broke".into(), silent_since });
         self.plan(replica, delay, Task::BeginList(watch));
     }
 
-    /// Passes on what has changed since the watcher last heard, and then what has gone.
-    pub fn end_list(&mut self, replica: usize, watch: Watch, list: List) -> Checked {
+    /// Passes on what has changed since the watcher last heard.
+    pub fn take_page(&mut self, replica: usize, watch: Watch, mut list: List) -> Checked {
+        if self.replicas[replica].is_listed() && self.one_in(20) {
+            note!(self, "r{replica}'s list of {watch:?} fails midway");
+            self.counts.hit(Case::FailedLists);
+            self.fail(replica, watch, None);
+            return Ok(());
+        }
+        if list.objects.is_empty() {
+            self.end_list(replica, watch, &list);
+            return Ok(());
+        }
+        let mut changes = Vec::new();
+        for _ in 0..self.rng.usize(1..=list.objects.len()) {
+            // A real list is in the order of names, which has nothing to do with that of the writes.
+            let object = list.objects.swap_remove(self.rng.usize(..list.objects.len()));
+            let id = self.kind(watch).id(&identity(&object));
+            if self.feed(replica, watch).known.observe(id, object.version) {
+                note!(self, "r{replica} lists {watch:?} {}", object.describe());
+                changes.extend(self.translate(watch, &object)?);
+            }
+        }
+        self.feed(replica, watch).glimpsed = list.version;
+        self.tell(replica, Message::Calibrate(Facts::Watched(changes)));
+        self.await_page(replica, watch, list);
+        Ok(())
+    }
+
+    /// Passes on what has gone, and begins to watch.
+    fn end_list(&mut self, replica: usize, watch: Watch, list: &List) {
         let (kind, installation) = (self.kind(watch), self.driver.installation());
         let is_first = self.feed(replica, watch).first_opened.is_none();
         let mut changes =
             if is_first && watch == Watch::Claims { installation.fixed.clone() } else { Vec::new() };
         note!(self, "r{replica} has listed {watch:?} as of v{}", list.version);
-        self.feed(replica, watch).known.begin_list();
-        for object in &list.objects {
-            if self.feed(replica, watch).known.observe(kind.id(&identity(object)), object.version) {
-                note!(self, "r{replica} sees {watch:?} {}", object.describe());
-                changes.extend(self.translate(watch, object)?);
-            }
-        }
         let gone = self.feed(replica, watch).known.end_list();
         changes.extend(gone.flat_map(|id| kind.removals(&installation.drivers, id, list.version)));
         if !is_first {
@@ -202,7 +231,7 @@ impl World {
 
         let now = self.now;
         let feed = self.feed(replica, watch);
-        (feed.seen, feed.proved_until, feed.broken_since) = (list.version, list.began, None);
+        (feed.seen, feed.proved_until) = (list.version, list.began);
         feed.first_opened.get_or_insert(now);
         self.is_unchecked = true;
         self.note_activity(0);
@@ -213,7 +242,6 @@ impl World {
         if std::mem::take(&mut self.feed(replica, watch).owes_list) {
             self.begin_list(replica, watch);
         }
-        Ok(())
     }
 
     fn open_watch(&mut self, replica: usize, watch: Watch) {
@@ -248,7 +276,6 @@ impl World {
                 if matches!(state, Some(WatchState::Live { .. })) {
                     self.open_watch(replica, watch);
                 } else {
-                    self.feed(replica, watch).broken_since = Some(asked + WATCH_LASTS);
                     self.begin_list(replica, watch);
                 }
             }
@@ -304,7 +331,7 @@ impl World {
         let feed = self.feed(replica, watch);
         let Connection::Open { asked } = feed.connection else { return Ok(()) };
         feed.events.clear();
-        (feed.down_until, feed.broken_since) = (now + duration, Some(now));
+        feed.down_until = now + duration;
         if is_silent {
             feed.connection = Connection::Silent { asked };
             self.counts.hit(Case::SilentWatches);

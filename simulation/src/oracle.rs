@@ -51,6 +51,13 @@ impl World {
         self.replicas[replica].feeds[watch as usize].seen
     }
 
+    /// Whether the replica has been told of a claim that stands for the piece, and cannot have heard of its end.
+    fn is_claimed(&self, replica: usize, piece: &Piece) -> bool {
+        let claims = &self.replicas[replica].feeds[Watch::Claims as usize];
+        let has_ended = piece.claimed.end <= claims.glimpsed || piece.knowledge[replica].disclaimed;
+        piece.claimed.contains(&claims.seen) && !has_ended
+    }
+
     /// The time up to which all of the replica's watches are proved to have worked. What was in flight then
     /// may still be, as far as it can tell.
     fn proved_until(&self, replica: usize) -> Millis {
@@ -73,8 +80,7 @@ impl World {
             Driver::Capacity => piece.knowledge[replica].implied,
             _ => piece.announced <= self.seen(replica, Watch::Volumes),
         };
-        let is_claimed = piece.claimed.contains(&self.seen(replica, Watch::Claims));
-        let is_known = is_announced || (is_claimed && !piece.knowledge[replica].disclaimed);
+        let is_known = is_announced || self.is_claimed(replica, piece);
         match piece.knowledge[replica] {
             _ if piece.state == State::Gone => None,
             Knowledge { shown: true, .. } => None,
@@ -94,10 +100,11 @@ impl World {
 
     fn update_knowledge_of(&mut self, replica: usize, pool: usize) {
         let (claims, bindings) = (self.seen(replica, Watch::Claims), self.seen(replica, Watch::Bindings));
-        for piece in &mut self.pools[pool].pieces {
-            let is_claimed = piece.claimed.contains(&claims) && !piece.knowledge[replica].disclaimed;
-            piece.knowledge[replica].implied |=
-                piece.bound <= claims && is_claimed && piece.announced <= bindings;
+        for position in 0..self.pools[pool].pieces.len() {
+            let piece = &self.pools[pool].pieces[position];
+            let is_implied =
+                piece.bound <= claims && piece.announced <= bindings && self.is_claimed(replica, piece);
+            self.pools[pool].pieces[position].knowledge[replica].implied |= is_implied;
         }
         for position in 0..self.pools[pool].pieces.len() {
             let piece = &self.pools[pool].pieces[position];

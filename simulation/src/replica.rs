@@ -96,7 +96,7 @@ pub enum Task {
     Stop,
     Exit,
     BeginList(Watch),
-    EndList(Watch, List),
+    ListPage(Watch, List),
     /// An errand reaches the API server.
     Call(Errand),
     /// Its result reaches the core.
@@ -126,7 +126,7 @@ impl World {
             Task::Stop => self.terminate(replica),
             Task::Exit => self.end_process(replica),
             Task::BeginList(watch) => self.begin_list(replica, watch),
-            Task::EndList(watch, list) => self.end_list(replica, watch, list)?,
+            Task::ListPage(watch, list) => self.take_page(replica, watch, list)?,
             Task::Call(errand) => self.serve_errand(replica, errand),
             Task::Reply(message) => self.tell(replica, message),
             Task::Found(found) => self.deliver_found(replica, found)?,

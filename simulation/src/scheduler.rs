@@ -10,7 +10,7 @@ use crate::calls::{Asker, Ending};
 use crate::coverage::Case;
 use crate::objects::NAMESPACE;
 use crate::replica::Task;
-use crate::timing::{ACTING, Millis, RETRY, SECOND};
+use crate::timing::{ACTING, ACTING_WITH_ONE_REPLICA, Millis, RETRY, SECOND};
 use crate::world::{Checked, Step, World};
 
 /// After this many grants that came to nothing, a pod's owner gives up.
@@ -206,7 +206,8 @@ impl World {
         let node = passed[self.rng.usize(..passed.len())];
         note!(self, "scheduler: pod{pod} goes to n{node}");
         for claim in self.unplaced_claims(pod) {
-            let delay = self.rng.u64(..=self.step_delay.min(ACTING));
+            let longest = if self.replicas.len() == 1 { ACTING_WITH_ONE_REPLICA } else { ACTING };
+            let delay = self.rng.u64(..=self.step_delay.min(longest));
             self.place_claim(claim, node, delay);
         }
         // The worst moment for a process to go, which chance alone would seldom pick.

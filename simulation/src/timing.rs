@@ -8,7 +8,9 @@ pub const NEVER: Millis = Millis::MAX;
 /// How long an offer or a narrowed reservation lasts: what it stands for must be seen by then.
 pub const HOLD: Millis = 60 * SECOND;
 /// From a grant to the write that acts on it: a claim's pin, or a replica's volume resource.
-pub const ACTING: Millis = 2 * SECOND;
+pub const ACTING: Millis = 3499;
+/// The same where the only replica has to see the pin within its pause after a crash.
+pub const ACTING_WITH_ONE_REPLICA: Millis = 2 * SECOND;
 /// From a write to its event, on a watch that works.
 pub const DELIVERY: Millis = HOLD - ACTING - SECOND;
 /// One step of a provisioner.
@@ -16,9 +18,10 @@ pub const PROVISIONING: Millis = 10 * SECOND;
 /// How long the API's caller asks for its offer to last.
 pub const CALLER_OFFER: Millis = 2 * SECOND;
 
-/// The longest that a list takes, and that a call for the Lease or the store takes each way.
+/// The longest that a list takes, and that a call for the store or for the Lease takes each way.
 pub const LISTING: Millis = 5 * SECOND;
-pub const CALLING: Millis = 200;
+pub const CALLING_STORE: Millis = 200;
+pub const CALLING_LEASE: Millis = 1500;
 
 /// The service grants nothing for this long after its first listing.
 pub const PAUSE: Millis = 3 * SECOND;

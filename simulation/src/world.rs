@@ -16,7 +16,9 @@ use crate::objects;
 use crate::provisioner::Volume;
 use crate::replica::{MAX_REPLICAS, Plan, Replica, Task};
 use crate::scheduler::Scheduler;
-use crate::timing::{CALLING, LISTING, LOOK_FOR_OVERDUE, Millis, NEVER, PAUSE, PROVISIONING, QUIET, SECOND};
+use crate::timing::{
+    CALLING_LEASE, LISTING, LOOK_FOR_OVERDUE, Millis, NEVER, PAUSE, PROVISIONING, QUIET, SECOND,
+};
 use crate::users::Claim;
 
 /// Far more than any history needs: past it, something is feeding on itself.
@@ -127,7 +129,7 @@ impl World {
             last_exit: 0,
             is_unchecked: false,
             list_delay: pace(&mut rng, LISTING),
-            call_delay: pace(&mut rng, CALLING),
+            call_delay: pace(&mut rng, CALLING_LEASE),
             scan_delay: pace(&mut rng, driver.scan_delay()),
             step_delay: pace(&mut rng, PROVISIONING),
             counts: Counts::default(),

@@ -18,7 +18,7 @@ use super::requests::{Answer, Attempt, Decision, RequestId, Undo};
 use super::standing::{NEVER, Role, Standing};
 use super::storing::Storing;
 use super::waking::Waking;
-use super::watches::{Evidence, Watch, WatchEvent, WatchState};
+use super::watches::{Watch, WatchEvent, WatchProgress, WatchState};
 
 /// Nothing is granted for this long after the first listing, so that the watches can deliver what it just
 /// missed: the pin that follows a crashed predecessor's last grant, and the report on a volume just made.
@@ -45,7 +45,7 @@ pub struct CoreOptions {
 pub struct Core {
     ledger: Ledger,
     standing: Standing,
-    evidence: Evidence,
+    progress: WatchProgress,
     leadership: Leadership,
     pending: Pending,
     storing: Storing,
@@ -67,6 +67,7 @@ impl Core {
             role: Role::Starting { problem: None },
             listed: false,
             attach_limits: false,
+            takeover_problem: None,
             paused_until: NEVER,
             max_staleness,
         };
@@ -80,6 +81,7 @@ impl Core {
             role: Role::Leader { until: NEVER },
             listed: true,
             attach_limits: ledger.has_attach_limits(),
+            takeover_problem: None,
             paused_until: Time(0),
             max_staleness: None,
         };
@@ -90,7 +92,7 @@ impl Core {
         Self {
             ledger,
             standing,
-            evidence: Evidence::new(kinds),
+            progress: WatchProgress::new(kinds),
             leadership,
             pending: Pending::default(),
             storing: Storing::default(),
@@ -247,8 +249,8 @@ impl Core {
             watch.state = state;
             self.effects.push(Effect::StandingChanged);
         }
-        self.evidence.note(position, event, now);
-        self.ledger.set_heard_through(self.evidence.heard_through());
+        self.progress.note(position, event, now);
+        self.ledger.set_heard_through(self.progress.heard_through());
     }
 
     fn restore(&mut self, stored: &Stored, now: Time) {
@@ -289,10 +291,11 @@ impl Core {
     }
 
     fn follow_leadership(&mut self, now: Time) {
-        let Self { standing, evidence, ledger, storing, .. } = self;
-        let situation = Situation { standing, evidence, ledger, storing, now };
+        let Self { standing, progress, ledger, storing, .. } = self;
+        let situation = Situation { standing, progress, ledger, storing, now };
         let role = self.leadership.advance(situation, &mut self.effects);
-        if role == self.standing.role {
+        let takeover_problem = self.leadership.takeover_problem().cloned();
+        if role == self.standing.role && takeover_problem == self.standing.takeover_problem {
             return;
         }
         // Whoever granted before took its list of refused pods with it.
@@ -300,6 +303,7 @@ impl Core {
             self.waking.owe();
         }
         self.standing.role = role;
+        self.standing.takeover_problem = takeover_problem;
         self.effects.push(Effect::StandingChanged);
     }
 

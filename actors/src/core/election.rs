@@ -30,6 +30,13 @@ pub struct Candidate {
     pub nonce: u64,
 }
 
+impl Candidate {
+    /// Its name in the Lease.
+    pub fn identity(&self) -> Arc<str> {
+        format!("{}_{:016x}", self.address, self.nonce).into()
+    }
+}
+
 /// What the election needs of the Lease object.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
@@ -78,6 +85,7 @@ pub(super) enum Holder {
     },
 }
 
+/// Where a round is. Each is a read, at most one write, and a rest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Activity {
     Resting { until: Time },
@@ -108,10 +116,10 @@ pub(super) struct Election {
 }
 
 impl Election {
-    pub fn new(Candidate { address, nonce }: Candidate) -> Self {
+    pub fn new(candidate: Candidate) -> Self {
         Self {
-            identity: format!("{address}_{nonce:016x}").into(),
-            address,
+            identity: candidate.identity(),
+            address: candidate.address,
             holder: Holder::Nobody,
             activity: Activity::Resting { until: Time(0) },
             last_change: None,
@@ -189,9 +197,11 @@ impl Election {
             // After a conflict, the next round finds out who was quicker.
             _ => self.problem = None,
         }
+        // The round is over. A release gets one try only, since the process may be waiting to end.
         self.is_giving_up = false;
-        let is_settled = self.grants_until(now).is_some() && self.problem.is_none();
-        self.activity = Activity::Resting { until: now + if is_settled { RENEW_EVERY } else { POLL_EVERY } };
+        let holds_securely = self.grants_until(now).is_some() && self.problem.is_none();
+        self.activity =
+            Activity::Resting { until: now + if holds_securely { RENEW_EVERY } else { POLL_EVERY } };
         None
     }
 

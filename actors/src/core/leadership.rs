@@ -1,7 +1,9 @@
 //! Taking over granting, and handing it over. The election says who may; this says when it is safe.
 //!
 //! ```text
-//! Following -> TakingOver -> Leading -> Settling -> Storing -> Following
+//! Following --wins the Lease--> TakingOver --has caught up--> Leading --SIGTERM, or stale--> Settling --> LastWrite
+//!     ^                             |                            |                             |            |
+//!     +--- SIGTERM, or a watch fails+----------------------------+--- loses the Lease ---------+--- done ---+
 //! ```
 //!
 //! Offers live only in the leader's memory. So a leader that resigns first lets them become pins or stored
@@ -16,7 +18,7 @@ use super::effect::{Effect, Errand};
 use super::election::{Candidate, Election, Holder, LeaseReply};
 use super::standing::{NEVER, Role, Standing};
 use super::storing::Storing;
-use super::watches::Evidence;
+use super::watches::WatchProgress;
 
 const RETRY_LOAD_AFTER: Duration = Duration::from_secs(1);
 
@@ -26,7 +28,7 @@ enum Phase {
     /// Holds the Lease, and reads what its predecessor granted.
     TakingOver {
         began: Time,
-        load: Load,
+        load: StoreRead,
     },
     Leading,
     /// Grants nothing new, and waits while a scheduler or a caller may still be acting on an offer.
@@ -34,14 +36,14 @@ enum Phase {
         until: Time,
     },
     /// Writes its narrowed reservations a last time.
-    Storing {
+    LastWrite {
         until: Time,
     },
 }
 
 /// The reading of the stored reservations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Load {
+enum StoreRead {
     Due(Time),
     Asked(Time),
     Done,
@@ -50,7 +52,7 @@ enum Load {
 /// What the rest of the core knows, as far as it bears on leading.
 pub(super) struct Situation<'a> {
     pub standing: &'a Standing,
-    pub evidence: &'a Evidence,
+    pub progress: &'a WatchProgress,
     pub ledger: &'a Ledger,
     pub storing: &'a mut Storing,
     pub now: Time,
@@ -104,12 +106,17 @@ impl Leadership {
     /// have led between the two.
     pub fn take_load_result(&mut self, asked: Time, problem: Option<Arc<str>>, now: Time) -> bool {
         let Phase::TakingOver { load, .. } = &mut self.phase else { return false };
-        if *load != Load::Asked(asked) {
+        if *load != StoreRead::Asked(asked) {
             return false;
         }
-        *load = if problem.is_some() { Load::Due(now + RETRY_LOAD_AFTER) } else { Load::Done };
+        *load = if problem.is_some() { StoreRead::Due(now + RETRY_LOAD_AFTER) } else { StoreRead::Done };
         self.load_problem = problem;
         true
+    }
+
+    /// Why a takeover is stuck.
+    pub fn takeover_problem(&self) -> Option<&Arc<str>> {
+        self.load_problem.as_ref().filter(|_| matches!(self.phase, Phase::TakingOver { .. }))
     }
 
     /// Goes as far as the situation allows, and returns the role that follows.
@@ -119,9 +126,9 @@ impl Leadership {
             self.phase = next;
         }
         if let Phase::TakingOver { load, .. } = &mut self.phase
-            && matches!(*load, Load::Due(due) if due <= now)
+            && matches!(*load, StoreRead::Due(due) if due <= now)
         {
-            *load = Load::Asked(now);
+            *load = StoreRead::Asked(now);
             effects.push(Effect::Errand(Errand::Load { asked: now }));
         }
         if self.owes_resigned && self.has_handed_over() {
@@ -135,31 +142,31 @@ impl Leadership {
     }
 
     fn next_phase(&mut self, situation: &mut Situation<'_>, effects: &mut Vec<Effect>) -> Option<Phase> {
-        let Situation { standing, evidence, ledger, now, .. } = *situation;
+        let Situation { standing, progress, ledger, now, .. } = *situation;
         let Some(until) = self.grants_until(now) else {
             return (!matches!(self.phase, Phase::Following)).then_some(Phase::Following);
         };
+        let has_rivals = self.election.is_some();
         // Another replica may still see the cluster.
-        let should_step_down = self.election.is_some() && standing.too_stale(now).is_some();
+        let should_step_down = has_rivals && standing.too_stale(now).is_some();
         match self.phase {
-            Phase::Following if standing.listed => Some(self.begin_takeover(evidence, now, effects)),
-            // A long list makes the view old too, but a successor's would be no quicker.
-            Phase::TakingOver { .. }
-                if self.is_leaving || (should_step_down && !standing.has_required_kinds()) =>
-            {
+            Phase::Following if standing.listed => Some(self.begin_takeover(progress, now, effects)),
+            // With a watch broken it cannot catch up, and would keep the Lease from a replica that can.
+            Phase::TakingOver { .. } if self.is_leaving || (has_rivals && !standing.has_required_kinds()) => {
                 Some(self.give_up(now))
             }
-            Phase::TakingOver { began, load: Load::Done } => {
-                let has_caught_up = evidence.has_grants_up_to(began) && !should_step_down;
-                (self.election.is_none() || has_caught_up).then_some(Phase::Leading)
+            Phase::TakingOver { began, load: StoreRead::Done } => {
+                // A long list makes the view stale for as long as it lasts, and leading would end at once.
+                let has_caught_up = progress.has_grants_up_to(began) && !should_step_down;
+                (!has_rivals || has_caught_up).then_some(Phase::Leading)
             }
             Phase::Leading if self.is_leaving || should_step_down => Some(Phase::Settling { until }),
             // An offer stops being fresh within seconds, and none is made meanwhile.
             Phase::Settling { until } if !ledger.has_fresh_offers() => {
                 situation.storing.hurry();
-                Some(Phase::Storing { until })
+                Some(Phase::LastWrite { until })
             }
-            Phase::Storing { until } if situation.storing.is_idle() || until <= now => {
+            Phase::LastWrite { until } if situation.storing.is_idle() || until <= now => {
                 Some(self.give_up(now))
             }
             _ => None,
@@ -169,13 +176,13 @@ impl Leadership {
     /// A follower's watches may be far behind, or dead without its knowing. Then the predecessor grants a claim,
     /// sees it pinned and resigns, and this replica gives the same bytes out again. Only a list that begins now
     /// is sure to have that pin.
-    fn begin_takeover(&self, evidence: &Evidence, now: Time, effects: &mut Vec<Effect>) -> Phase {
+    fn begin_takeover(&self, progress: &WatchProgress, now: Time, effects: &mut Vec<Effect>) -> Phase {
         if self.election.is_some() {
             effects.extend(
-                evidence.kinds_with_grants().map(|position| Effect::Errand(Errand::Relist(position))),
+                progress.kinds_with_grants().map(|position| Effect::Errand(Errand::Relist(position))),
             );
         }
-        Phase::TakingOver { began: now, load: Load::Due(now) }
+        Phase::TakingOver { began: now, load: StoreRead::Due(now) }
     }
 
     fn give_up(&mut self, now: Time) -> Phase {
@@ -198,12 +205,12 @@ impl Leadership {
         let holder = self.election.as_ref().map(Election::holder);
         match (&self.phase, holder) {
             (Phase::Leading, _) => Role::Leader { until: self.grants_until(now).unwrap_or(now) },
-            (&Phase::Settling { until } | &Phase::Storing { until }, _) => Role::Resigning { until },
+            (&Phase::Settling { until } | &Phase::LastWrite { until }, _) => Role::Resigning { until },
             (_, Some(Holder::Other { address })) => Role::Follower { leader: address.clone() },
             // `Starting` means not ready, so a replica never goes back to it.
             _ if matches!(present, Role::Starting { .. }) => {
                 let lease_problem = self.election.as_ref().and_then(Election::problem);
-                Role::Starting { problem: lease_problem.or(self.load_problem.as_ref()).cloned() }
+                Role::Starting { problem: lease_problem.or(self.takeover_problem()).cloned() }
             }
             _ => Role::Follower { leader: None },
         }

@@ -1,4 +1,7 @@
 //! What goes into the core.
+//!
+//! A failure arrives as the words that users will read. The errand that met it has the typed error, and has done
+//! all that depends on its kind.
 
 use std::sync::Arc;
 

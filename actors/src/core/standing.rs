@@ -100,6 +100,8 @@ pub struct Standing {
     pub listed: bool,
     /// Some node limits a managed driver's volumes, so pods are watched.
     pub(super) attach_limits: bool,
+    /// Why this replica, which holds the Lease, cannot begin to grant.
+    pub(super) takeover_problem: Option<Arc<str>>,
     /// The end of the pause after the first listing.
     pub(super) paused_until: Time,
     pub(super) max_staleness: Option<Duration>,
@@ -114,8 +116,11 @@ impl Standing {
             Role::Leader { until } if now < *until => {
                 (self.still_starting(now).or_else(|| self.too_stale(now)), Gate::Open)
             }
-            // No leader is known. A stale view says more about why than that does.
-            _ => (self.too_stale(now), Gate::Elsewhere(None)),
+            // No leader is known. Either of these says more about why than that does.
+            _ => {
+                let stuck = self.takeover_problem.clone().map(Closed::CannotRebuild);
+                (stuck.or_else(|| self.too_stale(now)), Gate::Elsewhere(None))
+            }
         };
         closed.map_or(otherwise, Gate::Closed)
     }

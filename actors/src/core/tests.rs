@@ -440,6 +440,40 @@ fn a_successor_grants_only_after_a_list_that_began_once_it_had_the_lease() {
 }
 
 #[test]
+fn a_takeover_that_cannot_read_the_store_says_so() {
+    let mut replica = Replica::candidate();
+    replica.read_lease("1", RIVAL);
+    replica.wait(300);
+    replica.take_lease();
+    replica.relist();
+    replica.update(Event::Loaded { asked: replica.now, stored: Err("no store".into()) });
+    let standing = replica.core.standing();
+    assert_eq!(standing.why_refusing(replica.now).as_deref(), Some("no store"));
+    assert_eq!(standing.why_unready(replica.now), None, "a replica that was ready stays so");
+    replica.wait(1000);
+    replica.load(Vec::new());
+    assert_eq!(replica.gate(), Gate::Open);
+}
+
+#[test]
+fn a_successor_that_cannot_list_gives_the_lease_up() {
+    let mut replica = Replica::candidate();
+    replica.take_lease();
+    replica.update(Event::Watch(0, WatchEvent::Broke { problem: "refused".into(), silent_since: None }));
+    replica.read_lease("2", ME);
+    assert!(replica.sent(&Errand::Lease(LeaseCall::Release)));
+}
+
+#[test]
+fn a_watch_whose_opening_is_read_too_late_does_not_count_as_current() {
+    let mut replica = Replica::sole();
+    let asked = replica.now;
+    replica.wait(100_000);
+    replica.all_watches(&WatchEvent::Opened { asked });
+    assert!(matches!(replica.gate(), Gate::Closed(Closed::Stale { .. })));
+}
+
+#[test]
 fn a_load_from_an_earlier_term_does_not_count() {
     let mut replica = Replica::candidate();
     replica.take_lease();

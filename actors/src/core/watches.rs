@@ -82,7 +82,7 @@ impl WatchState {
             }
             (_, WatchEvent::Listed { .. } | WatchEvent::Ended) => self.clone(),
             (_, WatchEvent::Opened { asked }) => {
-                Self::Live { since: asked, until: now + WATCH_LASTS + WATCH_GRACE }
+                Self::Live { since: asked, until: asked + WATCH_LASTS + WATCH_GRACE }
             }
             (Self::Off { .. }, _) => self.clone(),
             (_, WatchEvent::TurnedOff { why }) => Self::Off { why },
@@ -119,15 +119,15 @@ impl Watch {
     }
 }
 
-/// What each watch has proved, by the watch's position.
+/// How far each watch is proved to have come, by the watch's position.
 ///
 /// A watch that counts as `Live` may have been dead for 25 s. So rules that must not be wrong for that long
 /// go by these times instead.
 #[derive(Debug)]
-pub(super) struct Evidence(Vec<Proved>);
+pub(super) struct WatchProgress(Vec<KindProgress>);
 
 #[derive(Debug)]
-struct Proved {
+struct KindProgress {
     kind: &'static Kind,
     /// When the last whole list began.
     listed_from: Option<Time>,
@@ -137,7 +137,7 @@ struct Proved {
     heard_through: Time,
 }
 
-impl Proved {
+impl KindProgress {
     /// Whether a grant of another replica can show in this kind: as a pin, a binding or a volume resource.
     fn shows_grants(&self) -> bool {
         let is_volumes = self.kind.stage == Stage::Volumes && self.kind.necessity == Necessity::Required;
@@ -145,33 +145,38 @@ impl Proved {
     }
 }
 
-impl Evidence {
+impl WatchProgress {
     pub fn new(kinds: &[&'static Kind]) -> Self {
         Self(
             kinds
                 .iter()
-                .map(|kind| Proved { kind, listed_from: None, ends_at: Time(0), heard_through: Time(0) })
+                .map(|kind| KindProgress {
+                    kind,
+                    listed_from: None,
+                    ends_at: Time(0),
+                    heard_through: Time(0),
+                })
                 .collect(),
         )
     }
 
     pub fn note(&mut self, position: usize, event: &WatchEvent, now: Time) {
-        let proved = &mut self.0[position];
+        let progress = &mut self.0[position];
         match *event {
             WatchEvent::Listed { began } => {
-                proved.listed_from = Some(began);
-                proved.heard_through = proved.heard_through.max(began);
+                progress.listed_from = Some(began);
+                progress.heard_through = progress.heard_through.max(began);
             }
-            WatchEvent::Opened { asked } => proved.ends_at = asked + WATCH_LASTS,
-            WatchEvent::Ended => proved.heard_through = now.min(proved.ends_at),
+            WatchEvent::Opened { asked } => progress.ends_at = asked + WATCH_LASTS,
+            WatchEvent::Ended => progress.heard_through = now.min(progress.ends_at),
             WatchEvent::Broke { .. } | WatchEvent::TurnedOff { .. } => {}
         }
     }
 
     /// The time up to which every required kind has delivered.
     pub fn heard_through(&self) -> Time {
-        let required = self.0.iter().filter(|proved| proved.kind.necessity == Necessity::Required);
-        required.map(|proved| proved.heard_through).min().unwrap_or_default()
+        let required = self.0.iter().filter(|progress| progress.kind.necessity == Necessity::Required);
+        required.map(|progress| progress.heard_through).min().unwrap_or_default()
     }
 
     /// The positions of the kinds in which grants show.

@@ -29,7 +29,11 @@ impl LeaseClient {
             LeaseCall::Hold(identity) => self.write(|spec| hold(spec, identity)).await,
             LeaseCall::Release => self.write(|spec| spec.holder_identity = Some(String::new())).await,
         };
-        result.unwrap_or_else(|error| self.failed(&call, &error))
+        match result {
+            Ok(reply) => reply,
+            Err(ApiError::Conflict) if call != LeaseCall::Release => LeaseReply::Conflict,
+            Err(error) => self.failed(&call, &error),
+        }
     }
 
     async fn read(&mut self) -> Result<LeaseReply, ApiError> {
@@ -48,11 +52,7 @@ impl LeaseClient {
     async fn write(&mut self, edit: impl FnOnce(&mut LeaseSpec)) -> Result<LeaseReply, ApiError> {
         let mut lease = self.last_read.clone().unwrap_or_default();
         edit(lease.spec.get_or_insert_default());
-        match self.object.write(lease).await {
-            Ok(_) => Ok(LeaseReply::Written),
-            Err(ApiError::Conflict) => Ok(LeaseReply::Conflict),
-            Err(error) => Err(error),
-        }
+        self.object.write(lease).await.map(|_| LeaseReply::Written)
     }
 
     fn failed(&mut self, call: &LeaseCall, error: &ApiError) -> LeaseReply {

@@ -25,6 +25,7 @@ pub(super) struct Store {
     clock: Clock,
     /// The permission or the namespace has been found missing, so reservations are in memory only.
     was_denied: bool,
+    is_load_failing: bool,
     log: Logger,
 }
 
@@ -37,10 +38,20 @@ impl Store {
     ) -> Self {
         let shards =
             (0..SHARDS).map(|number| Shard { object: shard(number), last_seen: None, content: Vec::new() });
-        Self { shards: shards.collect(), standing, clock, was_denied: false, log }
+        Self { shards: shards.collect(), standing, clock, was_denied: false, is_load_failing: false, log }
     }
 
     pub async fn load(&mut self) -> Result<Stored, ApiError> {
+        let result = self.read_shards().await;
+        // The core tries every second, so only the first failure in a row is logged.
+        if let (Err(error), false) = (&result, std::mem::replace(&mut self.is_load_failing, result.is_err()))
+        {
+            warn!(self.log, "cannot read the stored reservations, so nothing is granted"; "error" => %error);
+        }
+        result
+    }
+
+    async fn read_shards(&mut self) -> Result<Stored, ApiError> {
         let reads = join_all(self.shards.iter().map(|shard| shard.object.get())).await;
         for (number, read) in reads.into_iter().enumerate() {
             let found = read.or_else(|error| self.tolerate(error).map(|()| None))?;

@@ -31,8 +31,9 @@ pub(crate) struct Caller {
     pub reply: oneshot::Sender<Reply>,
     /// The request is parked until then at most.
     pub wait_until: Time,
-    /// Counts the request against the limit until it is answered.
-    pub _permit: OwnedSemaphorePermit,
+    /// Counts the request against the limit while it is in the mailbox. One that then waits for the API server
+    /// costs the actor nothing, and must not get others shed.
+    pub permit: OwnedSemaphorePermit,
 }
 
 /// What passes between the actor and others without going through its mailbox, which may be full.
@@ -48,7 +49,7 @@ pub(crate) struct ReservationActor {
     core: Core,
     clock: Clock,
     /// Those whose requests the core has not answered yet.
-    callers: BTreeMap<RequestId, Caller>,
+    callers: BTreeMap<RequestId, oneshot::Sender<Reply>>,
     requests_taken: u64,
     /// A copy for probes and background tasks, which must not depend on the mailbox.
     standing: watch::Sender<Standing>,
@@ -56,6 +57,7 @@ pub(crate) struct ReservationActor {
     errands: mpsc::UnboundedSender<Errand>,
     signals: Arc<Signals>,
     hold_gauges: [(HoldState, Gauge); 4],
+    /// For changes of role.
     log: Logger,
 }
 
@@ -85,30 +87,32 @@ impl ReservationActor {
     }
 
     /// Gives the core a request, unless its caller has gone while it was in the mailbox.
-    pub(super) fn take_request(&mut self, request: Request, caller: Caller) {
-        if caller.reply.is_closed() {
+    pub(super) fn take_request(&mut self, request: Request, Caller { reply, wait_until, permit }: Caller) {
+        drop(permit);
+        if reply.is_closed() {
             return;
         }
         self.requests_taken += 1;
-        let (id, wait_until) = (RequestId(self.requests_taken), caller.wait_until);
-        self.callers.insert(id, caller);
+        let id = RequestId(self.requests_taken);
+        self.callers.insert(id, reply);
         self.take(Message::Request { id, request, wait_until });
     }
 
-    /// Gives the core a message.
-    pub(super) fn take(&mut self, message: Message) {
+    /// Gives the core a message, and returns the time at which it did.
+    pub(super) fn take(&mut self, message: Message) -> Time {
+        let now = self.clock.now();
         // First, or the message might win space for a parked request that nobody waits for.
-        let gone: Vec<_> = self.callers.extract_if(.., |_, caller| caller.reply.is_closed()).collect();
+        let gone: Vec<_> = self.callers.extract_if(.., |_, caller| caller.is_closed()).collect();
         for (id, _) in gone {
-            self.step(Message::Abandon(id), self.clock.now());
+            self.step(Message::Abandon(id), now);
         }
-        self.step(message, self.clock.now());
+        self.step(message, now);
+        now
     }
 
     /// The core as it is now, for a look.
     pub(super) fn advanced(&mut self) -> (&Core, Time) {
-        let now = self.clock.now();
-        self.step(Message::Advance, now);
+        let now = self.take(Message::Advance);
         (&self.core, now)
     }
 
@@ -143,7 +147,7 @@ impl ReservationActor {
     /// Returns what takes the answer back, if its caller has gone.
     fn answer(&mut self, request: RequestId, reply: Reply) -> Option<Undo> {
         match self.callers.remove(&request) {
-            Some(caller) => caller.reply.send(reply).err()?.undo,
+            Some(caller) => caller.send(reply).err()?.undo,
             None => reply.undo,
         }
     }

@@ -1,8 +1,8 @@
 //! The actor's address, with the metering that every message goes through.
 //!
-//! actix puts no real bound on a mailbox. Requests are bounded by the `Service`. Every other sender waits until
-//! its message is handled, so it has one in the mailbox at most and no event is ever dropped. Sending fails only
-//! while the process is stopping, when there is nothing to be done about it.
+//! actix puts no real bound on a mailbox. Requests are bounded by the `Service`, and each may be followed by one
+//! `Remove`. Every other sender waits until its message is handled, so it has one in the mailbox at most and no
+//! event is ever dropped. Sending fails only while the process is stopping, when nothing can be done about it.
 
 use std::sync::Arc;
 

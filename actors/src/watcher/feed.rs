@@ -42,9 +42,9 @@ const LONGEST_REST: Duration = Duration::from_millis(5);
 /// Facts in one message, so that a relist never keeps a request waiting for long.
 const CHANGES_PER_SLICE: usize = 32;
 
-/// Jitter makes each wait up to twice as long, so they run from at most 250 ms to at most 3 s.
+/// Jitter makes each wait up to twice as long, so the longest is 3 s.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(125))
+    .with_min_delay(Duration::from_millis(200))
     .with_max_delay(Duration::from_millis(1500))
     .with_jitter()
     .without_max_times();
@@ -297,9 +297,9 @@ impl Feed {
             let request = kube::core::Request::new(self.kind.path(None)).watch(&parameters, version);
             self.shared.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await
         };
+        let deadline = Instant::now() + WATCH_LASTS + WATCH_GRACE;
         let asked = *last_heard.insert(self.shared.clock.now());
         let mut lines = Box::pin(within(WATCH_GRACE, open).await.map_err(FeedError::Watch)?).lines();
-        let deadline = Instant::now() + WATCH_LASTS + WATCH_GRACE;
         self.tell_core(WatchEvent::Opened { asked }).await;
 
         loop {

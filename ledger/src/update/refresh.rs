@@ -10,13 +10,20 @@ use crate::inventory::volumes::{Home, VolumeRecord};
 use crate::state::Transaction;
 use crate::time::Time;
 
+/// When a claim was seen. Only the volume of one that was there at start-up can be in the first report.
+#[derive(PartialEq, Eq)]
+enum Seen {
+    AtStartUp,
+    WhileWatching,
+}
+
 /// Does nothing during the first listing, at whose end every claim is refreshed.
 pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
     if !tx.inventory().is_listed() {
         return;
     }
     if tx.inventory().claims().get(id.as_claim()).is_some() {
-        imply_volume(tx, id.as_claim(), false);
+        imply_volume(tx, id.as_claim(), Seen::WhileWatching);
         derive_hold(tx, id.as_claim());
     } else {
         let pools = tx.inventory().volumes().pools_of(id.as_volume());
@@ -26,12 +33,12 @@ pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
 
 /// Refreshes a claim that was found at start-up.
 pub(super) fn listed_claim(tx: &mut Transaction<'_>, id: ClaimId) {
-    imply_volume(tx, id, true);
+    imply_volume(tx, id, Seen::AtStartUp);
     derive_hold(tx, id);
 }
 
 /// A driver with no volume resources shows that a volume exists only by binding its claim.
-fn imply_volume(tx: &mut Transaction<'_>, id: ClaimId, at_start_up: bool) {
+fn imply_volume(tx: &mut Transaction<'_>, id: ClaimId, seen: Seen) {
     let inventory = tx.inventory();
     let Some(record) = inventory.claims().get(id).filter(|record| record.is_bound()) else { return };
     let (Some(class), Some(node)) = (inventory.class_of(record), record.selected_node) else { return };
@@ -53,7 +60,7 @@ fn imply_volume(tx: &mut Transaction<'_>, id: ClaimId, at_start_up: bool) {
         actual_size: inventory.persistent_volumes().capacity(name),
         phase: Phase::Pending,
     };
-    let reported = at_start_up && persistent_volume.is_some_and(|volume| !volume.recent);
+    let reported = seen == Seen::AtStartUp && persistent_volume.is_some_and(|volume| !volume.recent);
     charging::store(tx, name, volume, reported);
 }
 
