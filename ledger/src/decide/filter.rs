@@ -4,6 +4,7 @@ use super::balances::Balances;
 use super::demand::{Demand, own_holds};
 use super::fit::{Judge, Refusal};
 use super::{resolve, wording};
+use crate::bitset::BitSet;
 use crate::bytes::Bytes;
 use crate::holds::sizes::PoolSizes;
 use crate::id::NodeId;
@@ -88,15 +89,22 @@ fn judge_all(
     names: &NodeNames,
 ) -> (Verdicts, Vec<PoolSizes>) {
     let mut judge = Judge::new(state, balances, demands);
-    let plain_demand = judge.plain_demand();
     let pool_count = state.inventory().reports().len();
     let mut verdicts = Verdicts::with_capacity(nodes.len());
     let mut sizes = vec![PoolSizes::default(); demands.len()];
+    let mut plainly_fit = BitSet::below(state.inventory().nodes().len());
+    if let Some(demand) = judge.plain_demand() {
+        for node in state.inventory().nodes().in_memory_order(nodes) {
+            if let Some((pool, size)) = judge.plain_fit(demand, node) {
+                sizes[0].add(pool, size, pool_count);
+                plainly_fit.insert(node.index());
+            }
+        }
+    }
     // Each distinct refusal is put into words once. These are in the order of the verdicts' reasons.
     let mut refusals: Vec<Refusal> = Vec::new();
     for (index, &node) in nodes.iter().enumerate() {
-        if let Some((pool, size)) = plain_demand.and_then(|demand| judge.plain_fit(demand, node)) {
-            sizes[0].add(pool, size, pool_count);
+        if plainly_fit.contains(node.index()) {
             verdicts.pass_next();
             continue;
         }

@@ -50,7 +50,11 @@ pub(super) fn percent_left(balance: &Balance, size: Bytes) -> i64 {
 /// The score of each node for a pod with these demands, of which there must be at least one.
 pub(crate) fn scores(state: &State, demands: &[Demand], nodes: &[NodeId]) -> Vec<u8> {
     let scorer = Scorer::new(state, demands);
-    nodes.iter().map(|&node| scorer.score(node)).collect()
+    let mut by_node = vec![0; state.inventory().nodes().len()];
+    for node in state.inventory().nodes().in_memory_order(nodes) {
+        by_node[node.index()] = scorer.score(node);
+    }
+    nodes.iter().map(|node| by_node[node.index()]).collect()
 }
 
 struct Scorer<'a> {

@@ -3,6 +3,7 @@
 use std::ops::Index;
 use std::sync::Arc;
 
+use crate::bitset::BitSet;
 use crate::collections::Map;
 use crate::facts::Node;
 use crate::id::{Id, NodeId, PoolId, ZoneId};
@@ -54,6 +55,16 @@ impl Nodes {
 
     pub fn find_all(&self, names: &NodeNames) -> Vec<NodeId> {
         names.iter().map(|name| self.find(name)).collect()
+    }
+
+    /// Each of the nodes once, by number. A request names them in any order, and to read each one's pool and
+    /// balance in that order costs two cache misses a node, which is most of the time that judging takes.
+    pub fn in_memory_order(&self, nodes: &[NodeId]) -> Vec<NodeId> {
+        let mut named = BitSet::below(self.len());
+        nodes.iter().for_each(|node| named.insert(node.index()));
+        let mut ordered = Vec::with_capacity(nodes.len());
+        named.iter().for_each(|index| ordered.push(NodeId::at(index)));
+        ordered
     }
 
     /// One more than the highest node number.
