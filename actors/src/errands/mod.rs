@@ -4,6 +4,7 @@ mod lease;
 mod own_object;
 pub(crate) mod reader;
 pub(crate) mod runner;
+mod shards;
 mod store;
 mod stored_format;
 mod waker;

@@ -1,9 +1,5 @@
 //! Keeps narrowed reservations in ConfigMaps, so that they survive a restart and a failover. When they are read
 //! and written is in `core::leadership` and `core::storing`.
-//!
-//! They are spread over several, to stay below the size limit of one and to keep each write small.
-
-use std::hash::Hasher;
 
 use futures::future::join_all;
 use headroom_ledger::Reservation;
@@ -12,12 +8,11 @@ use slog::{Logger, info, warn};
 use tokio::sync::watch;
 
 use super::own_object::OwnObject;
+use super::shards::{self, SHARDS};
 use super::stored_format::{self, Entry, KEY, UNREADABLE_KEY};
 use crate::api_error::ApiError;
 use crate::clock::Clock;
 use crate::core::{Standing, Stored};
-
-const SHARDS: usize = 16;
 
 pub(super) struct Store {
     shards: Vec<Shard>,
@@ -36,8 +31,12 @@ impl Store {
         clock: Clock,
         log: Logger,
     ) -> Self {
-        let shards =
-            (0..SHARDS).map(|number| Shard { object: shard(number), last_seen: None, content: Vec::new() });
+        let shards = (0..SHARDS).map(|number| Shard {
+            object: shard(number),
+            last_seen: None,
+            content: Vec::new(),
+            is_uncertain: false,
+        });
         Self { shards: shards.collect(), standing, clock, was_denied: false, is_load_failing: false, log }
     }
 
@@ -65,16 +64,15 @@ impl Store {
     }
 
     /// Writes only the shards that differ.
-    pub async fn save(&mut self, mut reservations: Vec<Reservation>) -> Result<(), ApiError> {
-        reservations.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        let mut contents = vec![Vec::new(); SHARDS];
-        for reservation in reservations {
-            contents[shard_of(&reservation.id)].push(reservation);
-        }
+    pub async fn save(&mut self, reservations: Vec<Reservation>) -> Result<(), ApiError> {
+        let contents = shards::distribute(reservations, self.shards.iter().map(|shard| &shard.content[..]));
         let (clock, standing) = (self.clock, self.standing.clone());
         let leads = || standing.borrow().role.owns_holds(clock.now());
-        let differing =
-            self.shards.iter_mut().zip(contents).filter(|(shard, content)| shard.content != *content);
+        let differing = self
+            .shards
+            .iter_mut()
+            .zip(contents)
+            .filter(|(shard, content)| shard.is_uncertain || shard.content != *content);
         for written in join_all(differing.map(|(shard, content)| shard.write(content, clock, &leads))).await {
             written.or_else(|error| self.tolerate(error))?;
         }
@@ -93,19 +91,14 @@ impl Store {
     }
 }
 
-/// Readers take every shard, so the choice is no part of the format.
-fn shard_of(id: &str) -> usize {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(id.as_bytes());
-    hasher.finish() as usize % SHARDS
-}
-
 struct Shard {
     object: OwnObject<ConfigMap>,
     /// `None` if it is not known to exist.
     last_seen: Option<ConfigMap>,
     /// What it holds, sorted by ID.
     content: Vec<Reservation>,
+    /// A write has failed, and may have taken effect all the same.
+    is_uncertain: bool,
 }
 
 impl Shard {
@@ -115,6 +108,7 @@ impl Shard {
 
     fn adopt(&mut self, found: Option<ConfigMap>, clock: Clock, log: &Logger) {
         self.last_seen = found;
+        self.is_uncertain = false;
         let decoded = self.text().map_or(Ok(Vec::new()), |text| stored_format::decode(text));
         let entries = decoded.unwrap_or_else(|error| {
             warn!(log, "stored reservations cannot be read and are left out"; "name" => &self.object.name, "error" => %error);
@@ -142,6 +136,7 @@ impl Shard {
             expires: clock.to_wall(reservation.expires),
         };
         let text = stored_format::encode(content.iter().map(entry).collect());
+        self.is_uncertain = true;
         let written = match self.write_text(&text).await {
             // Someone edited or deleted it. If that was a successor, its content must stay.
             Err(ApiError::Conflict | ApiError::NotFound) => {
@@ -156,6 +151,7 @@ impl Shard {
         };
         self.last_seen = Some(written);
         self.content = content;
+        self.is_uncertain = false;
         Ok(())
     }
 
