@@ -112,8 +112,7 @@ pub fn read_certificates(file: &Path) -> Result<Vec<X509>> {
     Ok(certificates)
 }
 
-/// An `http` or `https` URL with a host.
-pub fn parse_url(text: &str) -> Result<Uri> {
+fn parse_url(text: &str) -> Result<Uri> {
     let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     url.context("expected https://HOST:PORT or http://HOST:PORT")
 }

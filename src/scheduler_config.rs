@@ -147,9 +147,8 @@ fn read_ca(file: &Path) -> Result<Vec<u8>> {
 fn base_url(text: &str) -> Result<String> {
     let base = text.trim_end_matches('/');
     let base = base.strip_suffix("/scheduler").unwrap_or(base);
-    // The verbs' paths are appended, so nothing may follow the path.
-    let is_base = base.starts_with("https://") && !base.contains(['?', '#']);
-    ensure!(is_base && remote::parse_url(base).is_ok(), "expected https://HOST:PORT");
+    let host = base.strip_prefix("https://").unwrap_or_default();
+    ensure!(!host.is_empty() && !host.contains([' ', '?', '#']), "expected https://HOST:PORT");
     Ok(base.into())
 }
 
@@ -189,6 +188,11 @@ mod tests {
         for url in ["https://h:1", "https://h:1/", "https://h:1/scheduler/"] {
             assert_eq!(base_url(url).unwrap(), "https://h:1");
         }
+        assert_eq!(
+            base_url("https://${HOST}:1").unwrap(),
+            "https://${HOST}:1",
+            "the output may be a template"
+        );
         for url in ["http://h:1", "h:1", "https://", "https://a b:1", "https://h:1?x"] {
             assert!(base_url(url).is_err(), "{url}");
         }
