@@ -9,6 +9,10 @@ use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 pub struct Bytes(pub i64);
 
 impl Bytes {
+    /// The suffix for each power of 1,024.
+    #[doc(hidden)]
+    pub const UNITS: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
     pub(crate) const ZERO: Self = Self(0);
     pub(crate) const MAX: Self = Self(i64::MAX);
 
@@ -43,7 +47,7 @@ impl Bytes {
 impl fmt::Display for Bytes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let power = if self.0 == 0 { 0 } else { (self.0.trailing_zeros() / 10).min(6) };
-        let unit = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power as usize];
+        let unit = Self::UNITS[power as usize];
         formatter.pad(&format!("{}{unit}", self.0 >> (10 * power)))
     }
 }

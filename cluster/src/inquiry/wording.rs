@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use headroom_ledger::Bytes;
+
 /// A size to one decimal, rounded so that whoever acts on the figure is safe.
 #[derive(Debug, Clone, Copy)]
 pub enum RoundedSize {
@@ -21,7 +23,7 @@ impl fmt::Display for RoundedSize {
         let tenths = if away_from_zero { tenfold.div_ceil(unit) } else { tenfold / unit };
         let sign = if bytes < 0 { "-" } else { "" };
         let decimal = if tenths % 10 == 0 { String::new() } else { format!(".{}", tenths % 10) };
-        let suffix = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power as usize];
+        let suffix = Bytes::UNITS[power as usize];
         write!(formatter, "{sign}{}{decimal}{suffix}", tenths / 10)
     }
 }
