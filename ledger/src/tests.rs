@@ -277,6 +277,17 @@ fn the_attempts_at_one_volume_do_not_add_up_to_explain_away_a_foreign_one() {
 }
 
 #[test]
+fn a_reservation_and_its_unrecognised_volume_do_not_add_up_to_explain_away_a_foreign_one() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    let ttl = Duration::from_secs(60);
+    cluster.ledger.reserve(&"shop/a".into(), 10 * GIB, &["pool"], ttl, cluster.now).unwrap();
+    assert!(cluster.ledger.narrow("shop/a", "pool", ttl, cluster.now));
+    cluster.volume("a", 10, Phase::Pending);
+    cluster.report(80);
+    assert_eq!(cluster.ledger.pool("pool").map(|pool| pool.unaccounted), Some(20 * GIB));
+}
+
+#[test]
 fn a_deleted_claim_is_no_sign_that_its_volume_has_gone() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(bound("a", 10));

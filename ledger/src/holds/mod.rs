@@ -136,6 +136,14 @@ impl Holds {
     }
 }
 
+/// False for a reservation that is named after a claim which has not been seen. Its volume may be in the pool
+/// already, with nothing to link the two, and both together could then explain away a foreign volume. See
+/// `a_reservation_and_its_unrecognised_volume_do_not_add_up_to_explain_away_a_foreign_one`.
+fn knows_its_volume(id: HoldId, hold: &Hold) -> bool {
+    let is_named_after_claim = hold.name.contains('/');
+    !is_named_after_claim || hold.volume != id.as_volume()
+}
+
 /// Takes the old state of a hold out of the pools, and puts the new one in.
 fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Pools) {
     let before = old.map(Hold::counted).unwrap_or_default();
@@ -157,7 +165,7 @@ fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Poo
     for part in after {
         let firmness = part.state.firmness();
         part.added.iter().for_each(|(pool, size)| pools.hold(pool, firmness, size));
-        if firmness == Firmness::Firm {
+        if firmness == Firmness::Firm && knows_its_volume(id, new) {
             for (pool, _) in part.added.iter() {
                 let size = part.whole.get(pool).unwrap_or_default();
                 pools.edit_account(pool, |account| account.promise(id, new.volume, size));
