@@ -179,6 +179,10 @@ impl World {
             Ok(other) => return Err(format!("pod{pod} has managed claims, and got {other:?}")),
         }
         self.scheduler.pods[pod].phase = Phase::Refused { at: self.now };
+        // kube-scheduler tries again at once if a claim lost its pin while the pod was being filtered.
+        if self.candidates(pod).iter().any(|node| !nodes.contains(node)) {
+            self.enqueue(pod);
+        }
         Ok(())
     }
 
