@@ -15,6 +15,7 @@ mod remote;
 mod scheduler_config;
 mod serve;
 mod terminal;
+mod verb;
 mod watch;
 
 use std::process::ExitCode;
@@ -70,7 +71,8 @@ fn parse() -> Cli {
     if program.file_stem().is_some_and(|name| name == "kubectl-headroom") {
         command = command.bin_name("kubectl headroom").subcommand_required(true).arg_required_else_help(true);
     }
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    let words = verb::move_to_front(&command, std::env::args_os().collect());
+    Cli::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
 }
 
 fn main() -> ExitCode {
@@ -102,6 +104,24 @@ mod tests {
     use clap::CommandFactory;
 
     use super::Cli;
+
+    #[test]
+    fn flags_may_stand_before_the_verb() {
+        for (typed, read) in [
+            ("-n shop --context=a explain db", "explain -n shop --context=a db"),
+            ("-n plan -wojson pools", "pools -n plan -wojson"),
+            ("-wo yaml --snapshot pools pools", "pools -wo yaml --snapshot pools"),
+            ("explain pools", "explain pools"),
+            // The bare command serves, here with a file named `pools`.
+            ("--config pools", "--config pools"),
+            ("--colour pools", "--colour pools"),
+        ] {
+            let words =
+                |line: &str| ["headroom"].into_iter().chain(line.split(' ')).map(Into::into).collect();
+            let expected: Vec<std::ffi::OsString> = words(read);
+            assert_eq!(super::verb::move_to_front(&Cli::command(), words(typed)), expected);
+        }
+    }
 
     #[test]
     fn every_subcommand_and_flag_has_help() {

@@ -81,7 +81,13 @@ impl Sketch {
 
     /// The managed classes by name, each with the largest claim that it can still take.
     pub fn classes(&mut self) -> Vec<ClassView> {
-        figures::class_views(self.ledger.state())
+        self.classes_on(|_| true)
+    }
+
+    /// [`Sketch::classes`], counting only the nodes whose name `is_chosen`.
+    #[doc(hidden)]
+    pub fn classes_on(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<ClassView> {
+        figures::class_views(self.ledger.state(), &is_chosen)
     }
 
     /// The pod's managed claims, or why it can go to no node at all.

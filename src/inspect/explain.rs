@@ -38,28 +38,33 @@ pub async fn run(args: Args) -> Result<bool> {
     let (manifests, namespace) = (manifests::read(&args.filename)?, args.source.namespace().await?);
     let pod = args.pod.as_deref().map(|pod| full_name(pod, &namespace)).transpose()?;
     let pods = pod.as_deref().map_or(Pods::Running, Pods::RunningAnd);
-    let report: PodReport = match args.source.open(pods, &manifests).await? {
-        Respondent::Service(service) => {
-            let all = ("all", if args.all { "true" } else { "false" });
-            match &pod {
-                Some(pod) => service.ask("/v1/explain", &[("pod", pod), all], None).await?,
-                None => {
-                    service.ask("/v1/explain", &[("namespace", &namespace), all], Some(&manifests)).await?
+    let ask = async || {
+        Ok(match args.source.open(pods, &manifests).await? {
+            Respondent::Service(service) => {
+                let all = ("all", if args.all { "true" } else { "false" });
+                match &pod {
+                    Some(pod) => service.ask("/v1/explain", &[("pod", pod), all], None).await?,
+                    None => {
+                        service
+                            .ask("/v1/explain", &[("namespace", &namespace), all], Some(&manifests))
+                            .await?
+                    }
                 }
             }
-        }
-        Respondent::Objects(objects) => {
-            let (question, node) = match &pod {
-                Some(pod) => objects.find_pod(pod).map(|(pod, node)| (Question::about_pod(pod), node))?,
-                None => (objects.question(&manifests, &namespace, Some(1))?, None),
-            };
-            let mut report = explain(*objects, &question, args.all)?;
-            report.notes.splice(..0, node.map(|node| format!("The pod has been placed already, on {node}.")));
-            report
-        }
+            Respondent::Objects(objects) => {
+                let (question, node) = match &pod {
+                    Some(pod) => objects.find_pod(pod).map(|(pod, node)| (Question::about_pod(pod), node))?,
+                    None => (objects.question(&manifests, &namespace, Some(1))?, None),
+                };
+                let mut report = explain(*objects, &question, args.all)?;
+                report
+                    .notes
+                    .splice(..0, node.map(|node| format!("The pod has been placed already, on {node}.")));
+                report
+            }
+        })
     };
-    args.output.print(&report, draw)?;
-    Ok(report.fits)
+    Ok(args.output.show(ask, draw).await?.fits)
 }
 
 fn explain(objects: Objects, question: &Question, all: bool) -> Result<PodReport> {

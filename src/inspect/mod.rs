@@ -7,8 +7,10 @@ mod output;
 mod page;
 mod plan;
 mod pools;
+mod selector;
 mod snapshot;
 mod source;
+mod terms;
 
 use std::process::ExitCode;
 

@@ -47,11 +47,12 @@ pub struct Column {
     heading: &'static str,
     cells: Vec<Text>,
     is_figure: bool,
+    is_wide_only: bool,
 }
 
 impl Column {
     pub fn of_text<T>(heading: &'static str, rows: &[T], cell: impl Fn(&T) -> Text) -> Self {
-        Self { heading, cells: rows.iter().map(cell).collect(), is_figure: false }
+        Self { heading, cells: rows.iter().map(cell).collect(), is_figure: false, is_wide_only: false }
     }
 
     pub fn of_figures<T>(heading: &'static str, rows: &[T], cell: impl Fn(&T) -> Text) -> Self {
@@ -65,29 +66,51 @@ impl Column {
         }
         self
     }
+
+    /// Leaves the column to `-o wide`.
+    pub fn wide_only(self) -> Self {
+        Self { is_wide_only: true, ..self }
+    }
+
+    /// Leaves the column to `-o wide`, unless it `matters`.
+    pub fn wide_unless(self, matters: bool) -> Self {
+        if matters { self } else { self.wide_only() }
+    }
 }
 
 #[derive(Default)]
-pub struct Page(String);
+pub struct Page {
+    styled: String,
+    is_wide: bool,
+}
 
 impl Page {
+    /// A page for `-o wide`.
+    pub fn wide() -> Self {
+        Self { is_wide: true, ..Self::default() }
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.is_wide
+    }
+
     pub fn line(&mut self, text: Text) {
-        self.0 += &text.styled;
-        self.0.push('\n');
+        self.styled += &text.styled;
+        self.styled.push('\n');
     }
 
     /// Starts a paragraph.
     pub fn gap(&mut self) {
-        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
-            self.0.push('\n');
+        if !self.styled.is_empty() && !self.styled.ends_with("\n\n") {
+            self.styled.push('\n');
         }
     }
 
     /// Columns in which every cell is empty are left out.
     pub fn table(&mut self, indent: &str, columns: impl IntoIterator<Item = Column>) {
         let mut lines: Vec<String> = Vec::new();
-        for Column { heading, mut cells, is_figure } in columns {
-            if cells.iter().all(|cell| cell.width == 0) {
+        for Column { heading, mut cells, is_figure, is_wide_only } in columns {
+            if (is_wide_only && !self.is_wide) || cells.iter().all(|cell| cell.width == 0) {
                 continue;
             }
             cells.insert(0, Text::new(DIM, heading));
@@ -102,7 +125,7 @@ impl Page {
                 });
             }
         }
-        self.0.extend(lines.iter().flat_map(|line| [line.trim_end(), "\n"]));
+        self.styled.extend(lines.iter().flat_map(|line| [line.trim_end(), "\n"]));
     }
 
     pub fn notes(&mut self, notes: impl IntoIterator<Item = impl AsRef<str>>) {
@@ -115,7 +138,7 @@ impl Page {
 
     /// The text, with the escape codes of its styles.
     pub fn styled(&self) -> &str {
-        &self.0
+        &self.styled
     }
 }
 

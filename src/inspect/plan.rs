@@ -35,24 +35,25 @@ pub struct Args {
 /// Returns whether every pod fits.
 pub async fn run(args: Args) -> Result<bool> {
     let (manifests, namespace) = (manifests::read(&args.filename)?, args.source.namespace().await?);
-    let plan: Plan = match args.source.open(Pods::Running, &manifests).await? {
-        Respondent::Service(service) => {
-            let replicas = args.replicas.map(|count| count.to_string());
-            let mut query = vec![("namespace", namespace.as_str())];
-            query.extend(replicas.as_deref().map(|count| ("replicas", count)));
-            query.extend(args.without.iter().map(|node| ("without", node.as_str())));
-            service.ask("/v1/plan", &query, Some(&manifests)).await?
-        }
-        Respondent::Objects(objects) => {
-            let question = objects.question(&manifests, &namespace, args.replicas)?;
-            let (sketch, notes) = objects.sketch(&question.sources());
-            let mut plan = question.plan(sketch, &args.without, || true)?;
-            plan.notes.extend(notes);
-            plan
-        }
+    let ask = async || {
+        Ok(match args.source.open(Pods::Running, &manifests).await? {
+            Respondent::Service(service) => {
+                let replicas = args.replicas.map(|count| count.to_string());
+                let mut query = vec![("namespace", namespace.as_str())];
+                query.extend(replicas.as_deref().map(|count| ("replicas", count)));
+                query.extend(args.without.iter().map(|node| ("without", node.as_str())));
+                service.ask("/v1/plan", &query, Some(&manifests)).await?
+            }
+            Respondent::Objects(objects) => {
+                let question = objects.question(&manifests, &namespace, args.replicas)?;
+                let (sketch, notes) = objects.sketch(&question.sources());
+                let mut plan = question.plan(sketch, &args.without, || true)?;
+                plan.notes.extend(notes);
+                plan
+            }
+        })
     };
-    args.output.print(&plan, draw)?;
-    Ok(plan.fits)
+    Ok(args.output.show(ask, draw).await?.fits)
 }
 
 fn draw(page: &mut Page, plan: &Plan) {

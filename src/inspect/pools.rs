@@ -1,15 +1,20 @@
 //! `headroom pools`: where the space went, and the largest claim that each class still takes.
 
+use std::collections::HashSet;
+
 use anstyle::{AnsiColor, Style};
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use headroom_cluster::Identity;
 use headroom_cluster::dump::Dump;
-use headroom_cluster::inquiry::{Classes, stuck_resize_notes};
+use headroom_cluster::inquiry::{Classes, counted, stuck_resize_notes};
 use headroom_ledger::view::{ClassView, PoolView};
 use serde::{Deserialize, Serialize};
 
 use super::output::Output;
-use super::page::{BAD, Column, DIM, PLAIN, Page, Text, WARY, some_of};
-use super::source::{self, Pods, Respondent};
+use super::page::{BAD, BOLD, Column, DIM, PLAIN, Page, Text, WARY, some_of};
+use super::selector::Selector;
+use super::source::{self, Objects, Pods, Respondent};
+use super::terms::Terms;
 
 const BAR_WIDTH: i128 = 20;
 const NODES_SHOWN: usize = 2;
@@ -25,6 +30,9 @@ const PARTS: [(&str, &str, Style); 4] = [
 /// Show each pool's space, and the largest claim that each class can still take
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only the pools of the nodes with these labels, such as topology.kubernetes.io/zone=a
+    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with = "url")]
+    selector: Option<Selector>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -39,35 +47,57 @@ struct Pools {
 #[derive(Serialize)]
 struct Report {
     pools: Vec<PoolView>,
+    totals: Terms,
     classes: Vec<ClassView>,
     notes: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut report = match args.source.open(Pods::None, &Dump::default()).await? {
+    args.output.show(async || ask(&args).await, draw).await.map(drop)
+}
+
+async fn ask(args: &Args) -> Result<Report> {
+    let (mut pools, Classes { classes, notes }) = match args.source.open(Pods::None, &Dump::default()).await?
+    {
         Respondent::Service(service) => {
-            let Classes { classes, notes } = service.ask("/v1/classes", &[], None).await?;
+            let classes = service.ask("/v1/classes", &[], None).await?;
             let Pools { pools } = service.ask("/v1/pools", &[], None).await?;
-            Report { pools, classes, notes }
+            (pools, classes)
         }
-        Respondent::Objects(objects) => {
-            let (mut sketch, caveats) = objects.sketch(&[]);
-            let mut notes = stuck_resize_notes(sketch.ledger().stuck_resizes());
-            notes.extend(caveats);
-            let pools = sketch.ledger().pool_views(0..sketch.ledger().pool_positions());
-            Report { pools, classes: sketch.classes(), notes }
-        }
+        Respondent::Objects(objects) => figures_of(*objects, args.selector.as_ref())?,
     };
-    report.pools.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    report.pools.iter_mut().for_each(|pool| pool.nodes.sort_unstable());
-    args.output.print(&report, draw)
+    pools.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    pools.iter_mut().for_each(|pool| pool.nodes.sort_unstable());
+    Ok(Report { totals: pools.iter().map(Terms::of).sum(), pools, classes, notes })
+}
+
+fn figures_of(objects: Objects, selector: Option<&Selector>) -> Result<(Vec<PoolView>, Classes)> {
+    let chosen = selector.map(|selector| nodes_matching(&objects.dump, selector)).transpose()?;
+    let is_chosen = |node: &str| chosen.as_ref().is_none_or(|chosen| chosen.contains(node));
+    let (sketch, caveats) = objects.sketch(&[]);
+    let mut notes = stuck_resize_notes(sketch.ledger().stuck_resizes());
+    notes.extend(caveats);
+    let mut pools = sketch.ledger().pool_views(0..sketch.ledger().pool_positions());
+    pools.retain(|pool| chosen.is_none() || pool.nodes.iter().any(|node| is_chosen(node)));
+    Ok((pools, Classes { classes: sketch.classes_on(is_chosen), notes }))
+}
+
+fn nodes_matching(dump: &Dump, selector: &Selector) -> Result<HashSet<String>> {
+    let nodes = dump.objects.iter().filter(|object| object.kind == "Node" && selector.matches_object(object));
+    let identities = nodes.filter_map(|node| Identity::of(node.json.get()).ok());
+    let names: HashSet<String> = identities.map(|node| node.name.to_string()).collect();
+    ensure!(
+        !names.is_empty(),
+        "no node matches {selector}; `kubectl get nodes --show-labels` lists the labels"
+    );
+    Ok(names)
 }
 
 fn draw(page: &mut Page, report: &Report) {
     if report.pools.is_empty() {
         page.line(Text::plain("No driver that Headroom manages reports a pool."));
     } else {
-        draw_pools(page, &report.pools.iter().collect::<Vec<_>>());
+        draw_pools(page, report);
     }
     page.gap();
     let classes = &report.classes;
@@ -94,49 +124,82 @@ fn draw(page: &mut Page, report: &Report) {
     page.notes(&report.notes);
 }
 
-fn draw_pools(page: &mut Page, pools: &[&PoolView]) {
-    let nodes = |pool: &&PoolView| match &pool.nodes[..] {
-        [] => Text::new(DIM, "-"),
-        nodes => Text::plain(some_of(nodes.iter().take(NODES_SHOWN).map(|node| &**node), nodes.len())),
-    };
-    let remark = |pool: &&PoolView| match &pool.problem {
-        Some(problem) => Text::new(BAD, problem),
-        None if !pool.ready => Text::new(BAD, "not ready"),
-        None => Text::default(),
-    };
+/// A line of the table: a pool, or the sum of all.
+struct Row {
+    name: Text,
+    nodes: Text,
+    terms: Terms,
+    maximum_volume: Text,
+    written: Text,
+    remark: Text,
+}
+
+impl Row {
+    fn of_pool(pool: &PoolView, nodes_shown: usize) -> Self {
+        Self {
+            name: Text::plain(&pool.name),
+            nodes: match &pool.nodes[..] {
+                [] => Text::new(DIM, "-"),
+                nodes => {
+                    Text::plain(some_of(nodes.iter().take(nodes_shown).map(|node| &**node), nodes.len()))
+                }
+            },
+            terms: Terms::of(pool),
+            maximum_volume: pool.maximum_volume_size.map(Text::size).unwrap_or_default(),
+            written: written(pool),
+            remark: match &pool.problem {
+                Some(problem) => Text::new(BAD, problem),
+                None if !pool.ready => Text::new(BAD, "not ready"),
+                None => Text::default(),
+            },
+        }
+    }
+
+    fn of_totals(report: &Report) -> Self {
+        let nodes: HashSet<_> = report.pools.iter().flat_map(|pool| &pool.nodes).collect();
+        let unready = report.pools.iter().filter(|pool| !pool.ready).count();
+        Self {
+            name: Text::new(BOLD, counted(report.pools.len(), "pool")),
+            nodes: Text::new(BOLD, counted(nodes.len(), "node")),
+            terms: report.totals,
+            maximum_volume: Text::default(),
+            written: Text::default(),
+            remark: if unready > 0 {
+                Text::new(BAD, format!("{unready} not ready"))
+            } else {
+                Text::default()
+            },
+        }
+    }
+}
+
+fn draw_pools(page: &mut Page, report: &Report) {
+    let nodes_shown = if page.is_wide() { usize::MAX } else { NODES_SHOWN };
+    let mut rows: Vec<Row> = report.pools.iter().map(|pool| Row::of_pool(pool, nodes_shown)).collect();
+    if rows.len() > 1 {
+        rows.push(Row::of_totals(report));
+    }
     let names = [
-        Column::of_text("POOL", pools, |pool| Text::plain(&pool.name)),
-        Column::of_text("NODE", pools, nodes),
+        Column::of_text("POOL", &rows, |row| row.name.clone()),
+        Column::of_text("NODE", &rows, |row| row.nodes.clone()),
     ];
+    let terms: Vec<Terms> = rows.iter().map(|row| row.terms).collect();
     let usage = [
-        Column::of_text("USAGE", pools, |pool| bar(pool)),
-        Column::of_figures("WRITTEN", pools, |pool| written(pool)),
-        Column::of_text("REMARK", pools, remark),
+        Column::of_figures("MAX VOLUME", &rows, |row| row.maximum_volume.clone()).wide_only(),
+        Column::of_text("USAGE", &terms, bar),
+        Column::of_figures("WRITTEN", &rows, |row| row.written.clone()),
+        Column::of_text("REMARK", &rows, |row| row.remark.clone()),
     ];
-    page.table("", names.into_iter().chain(figures(pools)).chain(usage));
+    page.table("", names.into_iter().chain(Terms::columns(&terms)).chain(usage));
     page.gap();
     page.line(PARTS.iter().enumerate().fold(Text::default(), |legend, (index, (name, shape, style))| {
         legend.and(PLAIN, if index == 0 { "" } else { "  " }).and(*style, shape).and(DIM, format!(" {name}"))
     }));
 }
 
-/// The terms of the space formula. Those that play no part in any of these pools are left out.
-pub fn figures(pools: &[&PoolView]) -> [Column; 7] {
-    let column = |heading, bytes: fn(&PoolView) -> i64| {
-        Column::of_figures(heading, pools, |pool| Text::size(bytes(pool)))
-    };
-    let is_capped = |pool: &&PoolView| {
-        pool.reported_free < pool.total.saturating_sub(pool.volumes).saturating_sub(pool.unaccounted)
-    };
-    [
-        column("TOTAL", |pool| pool.total),
-        column("VOLUMES", |pool| pool.volumes),
-        column("UNACCOUNTED", |pool| pool.unaccounted),
-        column("REPORTED FREE", |pool| pool.reported_free).only_if(pools.iter().any(is_capped)),
-        column("SPARE", |pool| pool.spare).only_if(pools.iter().any(|pool| pool.spare != 0)),
-        column("HELD", |pool| pool.held),
-        column("AVAILABLE", |pool| pool.available),
-    ]
+/// The terms of the space formula for these pools.
+pub fn figures(pools: &[&PoolView]) -> Vec<Column> {
+    Terms::columns(&pools.iter().map(|pool| Terms::of(pool)).collect::<Vec<_>>())
 }
 
 /// How much of a thin pool is really written.
@@ -144,7 +207,7 @@ pub fn written(pool: &PoolView) -> Text {
     pool.thin_usage.map(|percent| Text::plain(format!("{percent}%"))).unwrap_or_default()
 }
 
-fn bar(pool: &PoolView) -> Text {
+fn bar(pool: &Terms) -> Text {
     if pool.total <= 0 {
         return Text::default();
     }

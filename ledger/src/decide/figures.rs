@@ -74,22 +74,22 @@ pub(crate) fn narrowed_reservations(state: &State, hold: &Hold) -> impl Iterator
     })
 }
 
-/// The managed classes, by name.
-pub(crate) fn class_views(state: &State) -> Vec<ClassView> {
+/// The managed classes, by name, as they are on the nodes whose name `is_chosen`.
+pub(crate) fn class_views(state: &State, is_chosen: &dyn Fn(&str) -> bool) -> Vec<ClassView> {
     let managed = state.inventory().classes().iter().filter(|class| class.provider != Provider::Other);
-    let mut views: Vec<ClassView> = managed.map(|class| class_view(state, class)).collect();
+    let mut views: Vec<ClassView> = managed.map(|class| class_view(state, class, is_chosen)).collect();
     views.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     views
 }
 
-fn class_view(state: &State, class: &KnownClass) -> ClassView {
+fn class_view(state: &State, class: &KnownClass, is_chosen: &dyn Fn(&str) -> bool) -> ClassView {
     let inventory = state.inventory();
     let metered = match class.placement {
         Placement::Anywhere | Placement::Unmetered(_) => false,
         Placement::Replicated => !inventory.is_replication_off(),
         _ => !inventory.classes().is_unpublished(class),
     };
-    let roomiest = if metered { roomiest_node(state, class) } else { None };
+    let roomiest = if metered { roomiest_node(state, class, is_chosen) } else { None };
     ClassView {
         name: class.name.clone(),
         metered,
@@ -103,12 +103,17 @@ fn class_view(state: &State, class: &KnownClass) -> ClassView {
 }
 
 /// The node on which the class can make the largest volume, and that size. Among equals, the first name wins.
-fn roomiest_node(state: &State, class: &KnownClass) -> Option<(NodeId, Bytes)> {
+fn roomiest_node(
+    state: &State,
+    class: &KnownClass,
+    is_chosen: &dyn Fn(&str) -> bool,
+) -> Option<(NodeId, Bytes)> {
     let nodes = state.inventory().nodes();
     let layout = state.inventory().layout(ClassId::of(&class.name));
     let is_allowed = |&node: &NodeId| {
         let (node, topologies) = (&nodes[node], class.allowed_topologies.as_ref());
-        topologies.is_none_or(|selector| selector.allows(&node.name, node.labels.as_deref()))
+        is_chosen(&node.name)
+            && topologies.is_none_or(|selector| selector.allows(&node.name, node.labels.as_deref()))
     };
     let with_size = |node: NodeId| Some((node, largest_volume(state, class, &layout[node.index()])?));
     let sizes = nodes.ids().filter(is_allowed).filter_map(with_size);
