@@ -24,6 +24,8 @@ pub mod pager;
 mod provisioners;
 pub mod quantity;
 pub mod resources;
+#[doc(hidden)]
+pub mod scheduler;
 mod selector;
 mod shape;
 mod storage_class;

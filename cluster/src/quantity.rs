@@ -22,12 +22,21 @@ const MAX_LENGTH: usize = 64;
 /// Parses a quantity. As in Kubernetes, a fraction of a byte rounds away from zero, and a value beyond
 /// `i64` is capped.
 pub fn parse(text: &str) -> Result<i64, QuantityError> {
+    parse_scaled(text, 0)
+}
+
+/// Parses a quantity into thousandths, in which Kubernetes counts processors.
+pub(crate) fn parse_thousandths(text: &str) -> Result<i64, QuantityError> {
+    parse_scaled(text, 3)
+}
+
+fn parse_scaled(text: &str, decimals: i64) -> Result<i64, QuantityError> {
     let trimmed = text.trim();
     let (negative, unsigned) = match trimmed.strip_prefix('-') {
         Some(rest) => (true, rest),
         None => (false, trimmed.strip_prefix('+').unwrap_or(trimmed)),
     };
-    let bytes = (trimmed.len() <= MAX_LENGTH).then(|| magnitude(unsigned)).flatten();
+    let bytes = (trimmed.len() <= MAX_LENGTH).then(|| magnitude(unsigned, decimals)).flatten();
     let bytes = bytes.ok_or_else(|| QuantityError::Malformed(shortened(text)))?;
     Ok(if negative { -bytes } else { bytes })
 }
@@ -83,7 +92,7 @@ fn shortened(text: &str) -> String {
     text.chars().take(MAX_LENGTH).collect()
 }
 
-fn magnitude(text: &str) -> Option<i64> {
+fn magnitude(text: &str, decimals: i64) -> Option<i64> {
     let number_end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, suffix) = text.split_at(number_end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -106,7 +115,7 @@ fn magnitude(text: &str) -> Option<i64> {
             carry /= 10;
         }
     }
-    let exponent = i64::from(power_of_ten) - fraction.len() as i64;
+    let exponent = i64::from(power_of_ten) + decimals - fraction.len() as i64;
     let (dropped, kept) = digits.split_at(((-exponent).max(0) as usize).min(digits.len()));
     let value = kept.iter().rev().fold(0_i64, |sum, d| sum.saturating_mul(10).saturating_add(i64::from(*d)));
     let scaled = value.saturating_mul(10_i64.saturating_pow(exponent.clamp(0, 19) as u32));

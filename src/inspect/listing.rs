@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use headroom_cluster::dump::{Dump, Object};
-use headroom_cluster::inquiry::excerpt;
+use headroom_cluster::inquiry::Excerpter;
 use headroom_cluster::pager::{PageError, Pager};
 use headroom_cluster::{Kind, Necessity, PODS};
 use serde_json::value::{RawValue, to_raw_value};
@@ -34,6 +34,7 @@ impl Listing {
     pub async fn list(&mut self, kind: &Kind, selector: &str) -> Result<bool> {
         let (path, resource) = (kind.path(None), kind.resource());
         let mut pager = Pager::new(self.client.clone(), path.clone(), selector, PAGE_SIZE);
+        let excerpter = Excerpter::new(kind);
         loop {
             let page = match pager.next_page().await {
                 Ok(Some(page)) => page,
@@ -53,7 +54,7 @@ impl Listing {
                 Err(PageError::NotAList(error)) => bail!("the list of {resource} cannot be read: {error}"),
             };
             for json in page.items() {
-                self.add(kind, RawValue::from_string(json.into())?)?;
+                self.add(kind, &excerpter, RawValue::from_string(json.into())?)?;
             }
         }
         self.dump.listed.push((kind.api_version(), kind.name.into()));
@@ -77,11 +78,11 @@ impl Listing {
         }
     }
 
-    fn add(&mut self, kind: &Kind, json: Box<RawValue>) -> Result<()> {
+    fn add(&mut self, kind: &Kind, excerpter: &Excerpter, json: Box<RawValue>) -> Result<()> {
         let mut object = Object { api_version: kind.api_version(), kind: kind.name.into(), json };
         // Whole pods would take gigabytes in a large cluster.
         if object.is(&PODS)
-            && let Ok(Some(pod)) = excerpt(kind, &object)
+            && let Ok(Some(pod)) = excerpter.cut(&object)
         {
             object.json = to_raw_value(&pod)?;
         }

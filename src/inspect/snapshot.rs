@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use headroom_cluster::dump::Dump;
-use headroom_cluster::inquiry::{counted, excerpt, kinds_that_name_drivers};
+use headroom_cluster::inquiry::{Excerpter, counted, kinds_that_name_drivers};
+use headroom_cluster::scheduler;
 use serde_json::{Value, json};
 
 use super::output::{print, tell};
@@ -54,7 +55,7 @@ pub async fn run(args: Args) -> Result<()> {
     let Some(file) = file else { return print(&text) };
     std::fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
     tell(&format!(
-        "wrote {} to {}; it holds names, sizes and node labels, and no Secret or container setting",
+        "wrote {} to {}; it holds names, labels, sizes and scheduling rules, and no Secret, image, command or environment",
         counted(count, "object"),
         file.display()
     ));
@@ -63,16 +64,16 @@ pub async fn run(args: Args) -> Result<()> {
 
 fn items(Objects { dump, drivers, .. }: &Objects) -> Result<Vec<Value>> {
     let mut kinds = drivers.kinds();
-    for kind in kinds_that_name_drivers() {
-        if !kinds.iter().any(|&known| std::ptr::eq(known, kind)) {
+    for kind in kinds_that_name_drivers().into_iter().chain(scheduler::kinds()) {
+        if !kinds.iter().any(|known| known.resource() == kind.resource()) {
             kinds.push(kind);
         }
     }
     let mut items = Vec::new();
     for kind in kinds.into_iter().filter(|kind| dump.has(kind)) {
-        let before = items.len();
+        let (before, excerpter) = (items.len(), Excerpter::new(kind));
         for object in dump.objects.iter().filter(|object| object.is(kind)) {
-            items.extend(excerpt(kind, object).map_err(|why| anyhow!("cannot read a {}: {why}", kind.name))?);
+            items.extend(excerpter.cut(object).map_err(|why| anyhow!("cannot read a {}: {why}", kind.name))?);
         }
         // That a kind exists matters even if it has no objects.
         if items.len() == before {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
-use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject};
+use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject, scheduler};
 use headroom_ledger::facts::{Fact, Source};
 use headroom_ledger::{Pod, Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
@@ -49,6 +49,7 @@ pub enum Pods<'a> {
     Running,
     /// Those, and one more as `namespace/name`.
     RunningAnd(&'a str),
+    /// Every pod, and all else that the scheduler's own checks read.
     All,
 }
 
@@ -158,12 +159,24 @@ async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>)
         });
         found
     };
-    let selector = match pods {
-        Pods::All => "",
-        Pods::Running | Pods::RunningAnd(_) if has_limits() => PODS.field_selector,
-        _ => return Ok(()),
-    };
-    listing.list(&PODS, selector).await.map(drop)
+    match pods {
+        Pods::All => list_for_scheduler(listing, drivers).await,
+        Pods::Running | Pods::RunningAnd(_) if has_limits() => {
+            listing.list(&PODS, PODS.field_selector).await.map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn list_for_scheduler(listing: &mut Listing, drivers: &Drivers) -> Result<()> {
+    for kind in scheduler::kinds() {
+        if std::ptr::eq(kind, &PODS) {
+            listing.list(kind, "").await?;
+        } else if !drivers.kinds().iter().any(|listed| listed.resource() == kind.resource()) {
+            listing.list(kind, kind.field_selector).await?;
+        }
+    }
+    Ok(())
 }
 
 /// A cluster's objects at one moment, and how to judge them.

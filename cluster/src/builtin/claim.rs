@@ -14,11 +14,11 @@ use crate::metadata::{ANNOTATIONS, Metadata};
 use crate::selector::LabelSelector;
 use crate::shape::{Shape, Shaped, object_fields};
 
-const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONER: [&str; 2] =
     ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
 /// Kubernetes still honours it, ahead of `spec.storageClassName`.
-pub(super) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub(crate) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"];
 
@@ -37,8 +37,8 @@ pub static CLAIMS: Kind = Kind {
 };
 
 object_fields! {
-    struct ClaimObject { metadata = "metadata": Metadata, spec = "spec": ClaimSpec, status = "status": Status }
-    struct ClaimSpec {
+    pub(crate) struct ClaimObject { metadata = "metadata": Metadata, spec = "spec": ClaimSpec, status = "status": Status }
+    pub(crate) struct ClaimSpec {
         class = "storageClassName": Text,
         volume = "volumeName": Text,
         mode = "volumeMode": String,
@@ -49,16 +49,16 @@ object_fields! {
         data_source = "dataSource": Option<Reference>,
         data_source_reference = "dataSourceRef": Option<Reference>,
     }
-    struct Resources { requests = "requests": Storage }
-    pub(super) struct Storage { storage = "storage": Quantity }
-    struct Reference { kind = "kind": String, name = "name": Text, namespace = "namespace": Text }
-    struct Status {
+    pub(crate) struct Resources { requests = "requests": Storage }
+    pub(crate) struct Storage { storage = "storage": Quantity }
+    pub(crate) struct Reference { kind = "kind": String, name = "name": Text, namespace = "namespace": Text }
+    pub(crate) struct Status {
         phase = "phase": String,
         capacity = "capacity": Storage,
         allocated = "allocatedResources": Storage,
         resize = "allocatedResourceStatuses": ResizeStatus,
     }
-    struct ResizeStatus { storage = "storage": String }
+    pub(crate) struct ResizeStatus { storage = "storage": String }
 }
 
 /// The name that a provisioner gives the volume of the claim with this UID.

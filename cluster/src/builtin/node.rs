@@ -19,10 +19,10 @@ pub(crate) static CSI_NODES: Kind =
 object_fields! {
     struct NodeObject { metadata = "metadata": Metadata }
 
-    struct CsiNode { metadata = "metadata": Metadata, spec = "spec": CsiNodeSpec }
-    struct CsiNodeSpec { drivers = "drivers": Vec<CsiNodeDriver> }
-    struct CsiNodeDriver { name = "name": String, allocatable = "allocatable": Allocatable }
-    struct Allocatable { count = "count": Option<u32> }
+    pub(crate) struct CsiNode { metadata = "metadata": Metadata, spec = "spec": CsiNodeSpec }
+    pub(crate) struct CsiNodeSpec { drivers = "drivers": Vec<CsiNodeDriver> }
+    pub(crate) struct CsiNodeDriver { name = "name": String, allocatable = "allocatable": Allocatable }
+    pub(crate) struct Allocatable { count = "count": Option<u32> }
 }
 
 impl Resource for NodeObject {

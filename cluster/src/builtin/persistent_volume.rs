@@ -20,8 +20,8 @@ pub static PERSISTENT_VOLUMES: Kind =
     Kind { stage: Stage::Volumes, ..Kind::of::<VolumeObject>(CORE, "PersistentVolume", "persistentvolumes") };
 
 object_fields! {
-    struct VolumeObject { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
-    struct Spec {
+    pub(crate) struct VolumeObject { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
+    pub(crate) struct Spec {
         capacity = "capacity": Storage,
         csi = "csi": Csi,
         affinity = "nodeAffinity": Affinity,
@@ -31,10 +31,10 @@ object_fields! {
         attributes_class = "volumeAttributesClassName": Text,
         claim = "claimRef": Option<Reference>,
     }
-    struct Csi { driver = "driver": String }
-    struct Affinity { required = "required": Option<NodeSelector> }
-    struct Reference { namespace = "namespace": Text, name = "name": Text, uid = "uid": Text }
-    struct Status { phase = "phase": String }
+    pub(crate) struct Csi { driver = "driver": String }
+    pub(crate) struct Affinity { required = "required": Option<NodeSelector> }
+    pub(crate) struct Reference { namespace = "namespace": Text, name = "name": Text, uid = "uid": Text }
+    pub(crate) struct Status { phase = "phase": String }
 }
 
 impl VolumeObject {

@@ -37,7 +37,7 @@ pub(super) static KINDS: &[&Kind] = &[&CSI_DRIVERS, &CAPACITIES];
 
 pub(crate) static CSI_DRIVERS: Kind = Kind::of::<CsiDriver>(STORAGE, "CSIDriver", "csidrivers");
 
-static CAPACITIES: Kind = Kind {
+pub(crate) static CAPACITIES: Kind = Kind {
     namespaced: true,
     stage: Stage::Reports,
     ..Kind::of::<Capacity>(STORAGE, "CSIStorageCapacity", "csistoragecapacities")
@@ -72,7 +72,7 @@ object_fields! {
     pub(crate) struct CsiDriver { spec = "spec": DriverSpec }
     pub(crate) struct DriverSpec { publishes = "storageCapacity": bool }
 
-    struct Capacity {
+    pub(crate) struct Capacity {
         metadata = "metadata": Metadata,
         class = "storageClassName": Text,
         topology = "nodeTopology": Option<LabelSelector>,

@@ -15,14 +15,42 @@ use crate::dump::Object;
 use crate::kind::Kind;
 use crate::lenient::parse;
 use crate::metadata::{ANNOTATIONS, identity_shape};
+use crate::scheduler;
 use crate::shape::Shape;
 
-/// What a dump keeps of an object of this kind; `None` if the kind is read only under another name.
+/// What the ledger reads of an object of this kind; `None` if the kind is read only under another name.
 pub fn excerpt(kind: &Kind, object: &Object) -> Result<Option<Value>, String> {
     let value = cut(object, &shape_of(kind)).map_err(|error| error.to_string())?;
-    match kind.field_selector.strip_prefix("metadata.name=") {
-        Some(only_name) if value["metadata"]["name"] != only_name => Ok(None),
-        _ => Ok(Some(value)),
+    Ok(is_selected(&value, kind.field_selector).then_some(value))
+}
+
+/// As [`excerpt`], with what kube-scheduler's own checks read too.
+#[doc(hidden)]
+pub struct Excerpter {
+    shape: Shape,
+    field_selector: &'static str,
+}
+
+impl Excerpter {
+    /// For the objects of one kind.
+    pub fn new(kind: &Kind) -> Self {
+        let shape = shape_of(kind).with(&[], scheduler::fields_read(kind));
+        Self { shape, field_selector: kind.field_selector }
+    }
+
+    /// `None` for an object that is not one of those that are read.
+    pub fn cut(&self, object: &Object) -> Result<Option<Value>, String> {
+        let value = cut(object, &self.shape).map_err(|error| error.to_string())?;
+        Ok(is_selected(&value, self.field_selector).then_some(value))
+    }
+}
+
+/// Pods are kept whatever their kind's selector says, since the one that is asked about has no node.
+fn is_selected(object: &Value, field_selector: &str) -> bool {
+    match field_selector.split_once('=') {
+        Some(("metadata.name", name)) => object["metadata"]["name"] == name,
+        Some(("reason", reason)) => object["reason"] == reason,
+        _ => true,
     }
 }
 

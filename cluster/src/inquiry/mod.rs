@@ -16,7 +16,7 @@ mod troubles;
 mod verdicts;
 mod wording;
 
-pub use excerpt::{excerpt, manifest_excerpt};
+pub use excerpt::{Excerpter, excerpt, manifest_excerpt};
 pub use in_use::{drivers_in_use, kinds_that_name_drivers};
 pub use plan::{Plan, PlanError, PlannedPod, PlannedWorkload, PoolUse};
 pub use question::Question;

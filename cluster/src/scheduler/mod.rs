@@ -1,0 +1,16 @@
+//! Objects as kube-scheduler reads them, for the commands that judge whole pods. The service reads none of this.
+
+mod events;
+mod kinds;
+mod node;
+mod pod;
+mod reading;
+mod requests;
+mod selectors;
+mod storage;
+
+pub(crate) use kinds::fields_read;
+pub use kinds::kinds;
+pub(crate) use pod::{pod_of, pod_shape};
+pub use reading::cluster_of;
+pub(crate) use storage::{claim_of, class_of};
