@@ -15,7 +15,7 @@ use crate::connect;
 const HEADING: &str = "Running service";
 const ANSWER_TIME_LIMIT: Duration = Duration::from_secs(20);
 /// Several times the answer about 5,000 nodes.
-const ANSWER_SIZE_LIMIT: usize = 64 << 20;
+pub const ANSWER_SIZE_LIMIT: usize = 64 << 20;
 
 // Flags shared by the subcommands that can ask a service. A doc comment would become their description.
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -27,6 +27,7 @@ pub struct ControlPlane {
     etcd: Mutex<Process>,
     etcd_url: String,
     port: u16,
+    more_flags: Vec<String>,
     authority: Authority,
     admin: Identity,
     kubeconfig: PathBuf,
@@ -42,13 +43,23 @@ impl ControlPlane {
 
     /// Starts a control plane of the caller's own, with the storage CRDs.
     pub async fn start() -> Result<Self> {
-        let plane = Self::start_bare().await?;
+        Self::start_with(Vec::new()).await
+    }
+
+    /// As [`ControlPlane::start`], with more flags for the API server.
+    #[doc(hidden)]
+    pub async fn start_with(more_flags: Vec<String>) -> Result<Self> {
+        let plane = Self::launch(more_flags).await?;
         plane.cluster().await?.install(&definitions::for_tests()?).await?;
         Ok(plane)
     }
 
     /// Starts a control plane with no CRDs.
     pub async fn start_bare() -> Result<Self> {
+        Self::launch(Vec::new()).await
+    }
+
+    async fn launch(more_flags: Vec<String>) -> Result<Self> {
         let scratch = Scratch::new()?;
         let authority = Authority::new()?;
         let identity = authority.issue("localhost", None, &["localhost", "127.0.0.1", "::1"])?;
@@ -59,6 +70,7 @@ impl ControlPlane {
             etcd: Mutex::new(spawn_etcd(&etcd_url, scratch.path())?),
             etcd_url,
             port: free_port()?,
+            more_flags,
             admin: authority.issue("admin", Some("system:masters"), &[])?,
             authority,
             kubeconfig: PathBuf::new(),
@@ -204,6 +216,7 @@ impl ControlPlane {
             // Each of these waits for a controller that does not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         ]);
+        command.args(&self.more_flags);
         Process::spawn(&mut command, &self.scratch.path().join("kube-apiserver.log"))
     }
 

@@ -10,6 +10,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `ledger`, `attempting`, `sketch` | The public methods, and what-if questions on a copy |
+//! | `accounts` | The pools and holds, as a sketch in another process takes them over |
 //! | `update` | Carries a fact or a decision through to all that it affects, inside a transaction |
 //! | `decide` | Questions. They take `&State`, so they can change nothing |
 //! | `state` | The three owners together, and `State::transaction`, the only way to change an answer |
@@ -35,6 +36,7 @@
 //! | How far a report is believed | `pools/account.rs` |
 //! | The words of a refusal | `decide/wording.rs` |
 
+mod accounts;
 mod attempting;
 mod bitset;
 mod bytes;
@@ -65,6 +67,8 @@ mod update;
 pub mod view;
 mod volume_name;
 
+#[doc(hidden)]
+pub use accounts::Accounts;
 pub use bytes::Bytes;
 pub use holds::part::HoldState;
 pub use id::Id;

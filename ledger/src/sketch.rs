@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use crate::accounts::Accounts;
 use crate::bytes::ByteSum;
 use crate::decide::demand::Demand;
 use crate::decide::{explain, figures, resolve, wording};
@@ -45,6 +46,18 @@ impl Sketch {
     /// The ledger that was copied, for its views.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
+    }
+
+    /// Its pools and holds, for [`Sketch::adopt`].
+    #[doc(hidden)]
+    pub fn accounts(&self) -> Accounts {
+        Accounts::of(self.ledger.state())
+    }
+
+    /// Takes another ledger's pools and holds for its own.
+    #[doc(hidden)]
+    pub fn adopt(&mut self, accounts: &Accounts) {
+        self.ledger.transaction(self.now(), |tx| accounts.impose_on(tx));
     }
 
     /// Every node that exists or has a pool, by name.

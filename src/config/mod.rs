@@ -56,6 +56,11 @@ impl Config {
         read_keys(path).map(Self::with_defaults)
     }
 
+    /// As [`Config::from_file`], for the content of a ConfigMap.
+    pub fn from_text(text: &str) -> Result<Self> {
+        Keys::parse(text.as_bytes()).map(Self::with_defaults)
+    }
+
     fn with_environment(mut keys: Keys, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         override_key(&mut keys.log_level, "LOG_LEVEL", &variable)?;
         override_key(&mut keys.drivers, "TARGET_PROVISIONERS", &variable)?;

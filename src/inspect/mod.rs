@@ -7,6 +7,7 @@ mod output;
 mod page;
 mod plan;
 mod pools;
+mod release;
 mod selector;
 mod snapshot;
 mod source;

@@ -14,6 +14,7 @@ use super::source::{self, Objects, Pods};
 /// Write what Headroom reads from a cluster to one file for a bug report, with nothing secret in it
 #[derive(clap::Args)]
 #[command(mut_arg("url", |flag| flag.help("Not possible here: the service keeps figures, not objects")))]
+#[command(mut_arg("release", |flag| flag.hide(true)))]
 pub struct Args {
     /// Where to write it [default: standard output]
     file: Option<PathBuf>,
@@ -35,7 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
         !args.source.asks_service(),
         "the service keeps figures and not objects, so it cannot give a snapshot; leave out --url to read the cluster, and add `headroom pools --url URL -o json` for its holds"
     );
-    let objects = args.source.read(Pods::All, &Dump::default()).await?;
+    let objects = args.source.without_release().read(Pods::All, &Dump::default()).await?;
     objects.notes.iter().for_each(|note| tell(note));
     let items = items(&objects)?;
     let count = items.iter().filter(|item| item.get("items").is_none()).count();

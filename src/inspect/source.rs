@@ -1,4 +1,4 @@
-//! Where the figures come from: a running service, a cluster, or a file.
+//! Where the figures come from: a cluster and the release in it, a running service, or a file.
 
 use std::path::{Path, PathBuf};
 
@@ -11,13 +11,12 @@ use headroom_ledger::{Pod, Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
 
 use super::listing::Listing;
+use super::release::{self, Choice, Findings, NoRelease, Release};
 use crate::config::Config;
 use crate::remote::Remote;
 use crate::{connect, remote};
 
 const HEADING: &str = "Without a running service";
-const UNSEEN_HOLDS: &str =
-    "Offers and API reservations exist only in the running service; use --url to count them.";
 
 // A doc comment would become the description of each command that has these flags.
 #[derive(clap::Args)]
@@ -25,12 +24,15 @@ const UNSEEN_HOLDS: &str =
 pub struct Args {
     #[command(flatten)]
     cluster: connect::Args,
+    /// The release whose config and holds count, as NAMESPACE/NAME of its Service, or none [default: the only one]
+    #[arg(long, value_name = "RELEASE", conflicts_with_all = ["url", "snapshot", "config"], help_heading = "Cluster")]
+    release: Option<Choice>,
     #[command(flatten)]
     remote: remote::Args,
     /// Read this file, from `headroom snapshot` or `kubectl get -o yaml`, instead of a cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "kubeconfig", "context"], help_heading = HEADING)]
     snapshot: Option<PathBuf>,
-    /// The service's config file, for its drivers, spare and strategy [default: every driver in use]
+    /// Judge by this config file's drivers, spare and strategy, and use no release
     #[arg(long, value_name = "FILE", conflicts_with = "url", help_heading = HEADING)]
     config: Option<PathBuf>,
 }
@@ -56,6 +58,11 @@ pub enum Pods<'a> {
 impl Args {
     pub fn asks_service(&self) -> bool {
         self.remote.url.is_some()
+    }
+
+    /// For a command that wants the objects of every driver in use, and judges nothing.
+    pub fn without_release(self) -> Self {
+        Self { release: Some(Choice::None), ..self }
     }
 
     /// From `--namespace`, else the kubeconfig. A file has nothing to do with the current context.
@@ -90,22 +97,20 @@ impl Args {
     /// Reads the file or the cluster.
     pub async fn read(&self, pods: Pods<'_>, manifests: &Dump) -> Result<Objects> {
         let config = self.config.as_deref().map(Config::from_file).transpose()?;
-        let (configured, settings) = config.map(|config| (config.drivers, config.settings)).unzip();
-        let choose = |dump: &Dump| match &configured {
-            Some(drivers) => Ok(drivers.clone()),
-            None => Drivers::new(drivers_in_use(dump.objects.iter().chain(&manifests.objects)))
-                .map_err(|why| anyhow!("{why}; choose some with --config")),
-        };
-        let settings = settings.unwrap_or_default();
         if let Some(path) = &self.snapshot {
             let dump = read_dump(path)?;
-            let drivers = choose(&dump)?;
+            let drivers = choose_drivers(config.as_ref(), &dump, manifests)?;
             let absent = drivers.kinds().into_iter().filter(|kind| is_missed(kind, &dump));
             let notes = absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
-            return Ok(Objects { dump, drivers, settings, notes, pod: None });
+            let settings = config.map(|config| config.settings).unwrap_or_default();
+            let release = NoRelease::NotWanted.into();
+            return Ok(Objects { dump, drivers, settings, notes, release, pod: None });
         }
 
-        let mut listing = Listing::new(self.cluster.connect().await?.client);
+        let client = self.cluster.connect().await?.client;
+        let release = self.find_release(&client).await?;
+        let config = config.or_else(|| release.as_ref().ok()?.config().cloned());
+        let mut listing = Listing::new(client);
         let mut pod = None;
         if let Pods::RunningAnd(full_name) = pods {
             let (namespace, name) = full_name.split_once('/').unwrap_or_default();
@@ -114,9 +119,40 @@ impl Args {
         for kind in kinds_that_name_drivers() {
             listing.list(kind, "").await?;
         }
-        let drivers = choose(&listing.dump)?;
+        let drivers = choose_drivers(config.as_ref(), &listing.dump, manifests)?;
         list_the_rest(&mut listing, &drivers, pods).await?;
-        Ok(Objects { dump: listing.dump, drivers, settings, notes: listing.notes, pod })
+        // Last, since holds change faster than anything that was listed.
+        let release = match release {
+            Ok(release) => release.ask().await,
+            Err(why) => why.into(),
+        };
+        let settings = config.map(|config| config.settings).unwrap_or_default();
+        Ok(Objects { dump: listing.dump, drivers, settings, notes: listing.notes, release, pod })
+    }
+
+    /// The inner error is only a note.
+    async fn find_release(&self, client: &kube::Client) -> Result<Result<Release, NoRelease>> {
+        let name = match &self.release {
+            Some(Choice::Named(name)) => name.clone(),
+            None if self.config.is_none() => match release::find(client).await {
+                Ok(name) => name,
+                Err(why) => return Ok(Err(why)),
+            },
+            _ => return Ok(Err(NoRelease::NotWanted)),
+        };
+        let mut config = self.cluster.config().await?;
+        // A Service with no ready pod gives a 503, which kube would retry for minutes.
+        config.default_retry = false;
+        Release::open(config.try_into()?, name, self.release.is_some()).await.map(Ok)
+    }
+}
+
+/// Those of the config, or else those that the classes of the cluster and of the manifests use.
+fn choose_drivers(config: Option<&Config>, dump: &Dump, manifests: &Dump) -> Result<Drivers> {
+    match config {
+        Some(config) => Ok(config.drivers.clone()),
+        None => Drivers::new(drivers_in_use(dump.objects.iter().chain(&manifests.objects)))
+            .map_err(|why| anyhow!("{why}; choose some with --config")),
     }
 }
 
@@ -185,6 +221,7 @@ pub struct Objects {
     pub drivers: Drivers,
     settings: Settings,
     pub notes: Vec<String>,
+    release: Findings,
     /// The JSON of the pod that was asked for, if it was read on its own.
     pod: Option<String>,
 }
@@ -217,7 +254,7 @@ impl Objects {
         Question::about_manifests(manifests, &self.drivers, namespace, replicas).map_err(|why| anyhow!(why))
     }
 
-    /// A sketch, and notes on what it lacks.
+    /// A sketch with the release's holds, and notes on what it rests on and lacks.
     pub fn sketch(self, sources: &[Source]) -> (Sketch, Vec<String>) {
         let (ledger, unreadable) = self.dump.ledger(&self.drivers, self.settings, Time::default());
         let mut notes = self.notes;
@@ -225,8 +262,12 @@ impl Objects {
             let count = counted(unreadable.len(), "unreadable object");
             notes.push(format!("Left out {count}, such as {} {}: {}.", first.kind, first.name, first.why));
         }
-        notes.push(UNSEEN_HOLDS.into());
-        (ledger.sketch(sources, Time::default()), notes)
+        notes.extend(self.release.notes.iter().cloned());
+        let mut sketch = ledger.sketch(sources, Time::default());
+        if let Some(accounts) = &self.release.accounts {
+            sketch.adopt(accounts);
+        }
+        (sketch, notes)
     }
 }
 

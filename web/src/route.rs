@@ -19,6 +19,7 @@ pub(crate) enum Route {
     Stat,
     Pools,
     Classes,
+    Accounts,
     Explain,
     Plan,
     /// Any of the status page's files.
@@ -42,6 +43,7 @@ impl Route {
             Self::Stat => "/stat",
             Self::Pools => "/v1/pools",
             Self::Classes => "/v1/classes",
+            Self::Accounts => "/v1/accounts",
             Self::Explain => "/v1/explain",
             Self::Plan => "/v1/plan",
             Self::PageFile => "/",

@@ -11,8 +11,8 @@ fn sketch(world: &mut World, claims: &str) -> Sketch {
     world.ledger.sketch(&sources, world.now)
 }
 
-fn busy() -> World {
-    let mut world = World::new(two_nodes([
+fn busy_objects() -> Vec<serde_json::Value> {
+    two_nodes([
         claim("pinned", "thick", 30).pinned("n1"),
         claim("landed", "thick", 20).pinned("n1"),
         pending(&volume_of("landed"), "vg1", 20),
@@ -24,7 +24,11 @@ fn busy() -> World {
         bound("old", "thick", 1),
         persistent_volume("old", LOCAL, 1, "n2"),
         attach_limit("n1", LOCAL, Some(3)),
-    ]));
+    ])
+}
+
+fn busy() -> World {
+    let mut world = World::new(busy_objects());
     world.filter("offered", "n2");
     world
 }
@@ -98,4 +102,30 @@ fn each_class_shows_the_largest_claim_that_fits() {
     let [broken, thick] = &sketch(&mut world, "").classes()[..] else { panic!("two classes are managed") };
     assert!(broken.largest_claim.is_none() && broken.problem.as_ref().unwrap().contains("lvm-type"));
     assert_eq!((thick.largest_claim, thick.node.as_deref()), (Some(55 * GI), Some("n2")));
+}
+
+/// What a command finds by listing the objects of [`busy`], after it has adopted these accounts.
+fn adopting(accounts: serde_json::Value, claims: &str) -> Sketch {
+    let mut listed = sketch(&mut World::new(busy_objects()), claims);
+    listed.adopt(&serde_json::from_value(accounts).unwrap());
+    listed
+}
+
+#[test]
+fn a_sketch_that_adopts_another_ledger_s_accounts_answers_as_that_does() {
+    let (mut service, nodes) = (busy(), names("n1 n2"));
+    service.reserve("wide", 3, "vg1 vg2", 60);
+    service.reserve("replica", 4, "vg1 vg2", 60);
+    service.narrow("replica", "vg2", 60);
+    service.apply(pending("unlisted", "vg1", 7));
+    let accounts = json!(sketch(&mut service, "a").accounts());
+    for claims in ["a", "a b", "offered", "pinned", "landed", "old"] {
+        let (mut theirs, mut ours) = (sketch(&mut service, claims), adopting(accounts.clone(), claims));
+        assert_eq!(ours.explain(&pod(claims), &nodes), theirs.explain(&pod(claims), &nodes), "{claims}");
+        assert_eq!(ours.place(&pod(claims), &nodes), theirs.place(&pod(claims), &nodes), "{claims}");
+        assert_eq!(ours.ledger().pool_views(0..99), theirs.ledger().pool_views(0..99), "{claims}");
+    }
+
+    let sums_only = adopting(json!({"pools": accounts["pools"]}), "a");
+    assert_eq!(sums_only.ledger().pool_views(0..99), service.ledger.pool_views(0..99));
 }

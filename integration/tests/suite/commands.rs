@@ -85,8 +85,8 @@ async fn kubectl_runs_them_as_a_plugin() -> Result<()> {
     std::os::unix::fs::symlink(headroom_binary()?.canonicalize()?, scratch.path().join("kubectl-headroom"))?;
     let stranger = scene.plane.kubeconfig_of("plugin-stranger", &scene.name)?;
     for (words, code, text) in [
-        ("explain small-0 -n plugin", 0, "plugin/small-0 fits on 1 of"),
-        ("explain large-0 -n plugin", 1, "Nearest miss: plugin-n0, short by 1Gi."),
+        ("-n plugin --release none explain small-0", 0, "plugin/small-0 fits on 1 of"),
+        ("explain large-0 -n plugin --release none", 1, "Nearest miss: plugin-n0, short by 1Gi."),
         ("explain nobody -n plugin", 2, "pod plugin/nobody not found"),
         (&format!("pools --kubeconfig {}", stranger.display()), 2, "you may not list storageclasses"),
         ("", 2, "Usage: kubectl headroom"),

@@ -16,6 +16,7 @@ use crate::facts::PoolReport;
 use crate::id::{PoolId, VolumeId};
 use crate::settings::Settings;
 use crate::time::Time;
+use crate::view::PoolView;
 
 /// Stands for the lag of a pool with no usable report, so that its deleted volumes are not remembered for ever.
 const LAG_WITHOUT_REPORT: Duration = Duration::from_secs(3600);
@@ -97,6 +98,18 @@ impl Pools {
     pub fn frozen(&self) -> Self {
         let (balances, deductions) = (self.balances.clone(), self.deductions.clone());
         Self { balances, deductions, outlooks: self.outlooks.clone(), frozen: true, ..Self::default() }
+    }
+
+    /// Gives a frozen pool the room that another ledger has found for it. What is held stays.
+    pub fn adopt(&mut self, pool: PoolId, view: &PoolView) {
+        let balance = entry(&mut self.balances, pool);
+        balance.total = Bytes(view.total);
+        balance.room = Bytes(view.available.saturating_add(view.held));
+        *entry(&mut self.deductions, pool) = Deductions {
+            volumes: Bytes(view.volumes),
+            unaccounted: Bytes(view.unaccounted),
+            spare: Bytes(view.spare),
+        };
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! The read-only questions: `/v1/explain`, `/v1/plan` and `/v1/classes`.
+//! The read-only questions: `/v1/explain`, `/v1/plan`, `/v1/classes` and `/v1/accounts`.
 //!
 //! The actor only makes a copy of the ledger. Parsing, judging and encoding run on the blocking pool, so that
 //! neither it nor a worker's other requests wait for them.
@@ -10,8 +10,8 @@ use actix_web::web::Query;
 use headroom_actors::{Denial, Role};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Classes, Detail, Question, stuck_resize_notes};
-use headroom_ledger::Sketch;
 use headroom_ledger::facts::Source;
+use headroom_ledger::{Accounts, Sketch};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::answer::Answer;
@@ -69,6 +69,21 @@ pub(super) async fn classes(call: &Call<'_>) -> Result<Answer, RequestError> {
         notes.extend(doubts);
         Ok(Answer::encode(&Classes { classes: sketch.classes(), notes })?)
     };
+    inquiry.on_blocking_pool(answer).await?
+}
+
+/// What a command that has listed the cluster still needs in order to judge as this service does.
+pub(super) async fn accounts(call: &Call<'_>) -> Result<Answer, RequestError> {
+    #[derive(serde::Serialize)]
+    struct Noted {
+        #[serde(flatten)]
+        accounts: Accounts,
+        notes: Vec<String>,
+    }
+    let inquiry = Inquiry::admit(call).await?;
+    let sketch = inquiry.sketch(Vec::new()).await?;
+    let notes = inquiry.doubts();
+    let answer = move || Ok(Answer::encode(&Noted { accounts: sketch.accounts(), notes })?);
     inquiry.on_blocking_pool(answer).await?
 }
 

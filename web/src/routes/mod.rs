@@ -34,6 +34,7 @@ pub(crate) fn configure(app: &mut web::ServiceConfig, readings: Readings) {
         .service(leader_first(Route::Stat, reports::stat))
         .service(leader_first(Route::Pools, reports::pools))
         .service(leader_first(Route::Classes, inquiry::classes))
+        .service(leader_first(Route::Accounts, inquiry::accounts))
         .service(leader_first(Route::Explain, inquiry::explain))
         .service(leader_first(Route::Plan, inquiry::plan))
         .service(leader_first(Route::PageStatus, page_status).wrap(page::browser_headers()))

@@ -1,6 +1,7 @@
 //! The Helm chart, with real `helm` on the real API server.
 
 mod bundled;
+mod commands;
 mod deckhouse;
 mod external;
 mod guard;
@@ -10,3 +11,4 @@ mod monitoring;
 mod release;
 mod rendering;
 mod service_proxy;
+mod tunnel;
