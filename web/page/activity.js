@@ -25,7 +25,7 @@ export function holdRow({ id, state, size: bytes, pools, poolCount, age, left })
 }
 
 /** @param {Decision} decision */
-export function decisionRow({ pod, age, passed, refusals }) {
+export function decisionRow({ pod, age, tries, passed, refusals }) {
   const offered = refusals.reduce((sum, refusal) => sum + refusal.nodes, passed);
   const verdict =
     passed > 0
@@ -34,7 +34,7 @@ export function decisionRow({ pod, age, passed, refusals }) {
   const explain = having(make("button.name.link", pod), { "data-pod": pod, title: "Explain this pod" });
   return make(
     "li",
-    make("div.decision", explain, verdict, make("small", `${span(age)} ago`)),
+    make("div.decision", explain, verdict, make("small", tries > 1 && `${number(tries)} tries, last `, `${span(age)} ago`)),
     ...refusals.map(({ reason, nodes }) => make("small", `${counted(nodes, "node")}: ${reason.message}`)),
   );
 }

@@ -53,6 +53,17 @@ export function update(parent, ...children) {
   });
 }
 
+/**
+ * Makes a change, and scrolls so that `element` stays where it is on the screen whatever grew or shrank above it.
+ * @param {Element | undefined} element
+ * @param {() => void} change
+ */
+export function inPlace(element, change) {
+  const before = element?.getBoundingClientRect().top ?? 0;
+  change();
+  if (element?.isConnected) scrollBy(0, element.getBoundingClientRect().top - before);
+}
+
 /** @type {(a: Node, b: Node) => boolean} */
 const isSameShell = (a, b) => a instanceof Element && a.cloneNode().isEqualNode(b.cloneNode());
 

@@ -9,17 +9,18 @@ export const number = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /**
- * A size in Kubernetes' units, to three digits or four.
+ * A size as the commands write it: to two decimals, and in Ti or more only where that is exact, so that figures add up.
  * @param {number} bytes
- * @param {(value: number) => number} round Down for what is free and up for what is lacking, so that
+ * @param {(value: number) => number} round Down for what there is and up for what is needed, so that
  *   acting on the figure works.
  */
-export function size(bytes, round = Math.round) {
+export function size(bytes, round = Math.floor) {
   if (bytes === 0) return "0";
-  const power = UNITS.findLastIndex((_, power) => Math.abs(bytes) >= 1024 ** power);
-  const value = bytes / 1024 ** power;
-  const steps = Math.abs(value) < 10 ? 100 : Math.abs(value) < 100 ? 10 : 1;
-  return `${round(value * steps) / steps}${UNITS[power]}`.replace("-", "−");
+  const power = UNITS.findLastIndex((_, power) => {
+    const value = Math.abs(bytes) / 1024 ** power;
+    return value >= 1 && (power <= UNITS.indexOf("Gi") || Number.isInteger(value * 100));
+  });
+  return `${round((bytes / 1024 ** power) * 100) / 100}${UNITS[power]}`.replace("-", "−");
 }
 
 /** @param {number} seconds A whole number. */

@@ -1,7 +1,7 @@
 // Asks the service for its status every two seconds while the page is in view, and shows it.
 
 import { decisionRow, holdRow } from "./activity.js";
-import { find, make, update } from "./dom.js";
+import { find, inPlace, make, update } from "./dom.js";
 import { startExplaining } from "./explain.js";
 import { number } from "./format.js";
 import { Listing } from "./listing.js";
@@ -13,35 +13,71 @@ import { mailboxCard, spaceCard } from "./summary.js";
 
 const POLL_MS = 2000;
 
-const pools = new Listing("pools", poolRow, "No driver reports a pool.", refresh);
-const holds = new Listing("holds", holdRow, "No space is held.", refresh);
-const decisions = new Listing("decisions", decisionRow, "No pod with a managed claim has been judged yet.", refresh);
+const pools = new Listing("pools", {
+  row: poolRow,
+  key: ({ name }) => name,
+  whenEmpty: "No driver reports a pool.",
+  changed: refresh,
+});
+const holds = new Listing("holds", {
+  row: holdRow,
+  // A replicated volume has a narrowed hold in each of its pools.
+  key: ({ id, state, pools }) => JSON.stringify([id, state === "narrowed" && pools]),
+  whenEmpty: "No space is held.",
+  changed: refresh,
+});
+const decisions = new Listing("decisions", {
+  row: decisionRow,
+  key: ({ pod }) => pod,
+  whenEmpty: "No pod with a managed claim has been judged yet.",
+  changed: refresh,
+});
+const listings = [pools, holds, decisions];
 
-let isPaused = false;
+/** @type {"live" | "pausing" | "paused"} It is "paused" once the service keeps the reading that is shown. */
+let mode = "live";
 let nextPoll = 0;
 /** An answer to any request but the latest is dropped. */
 let latest = 0;
-/** @type {Date | undefined} */
-let shownAt;
+/** @type {Status | undefined} */
+let shown;
 
 async function refresh() {
   clearTimeout(nextPoll);
   const [request, query] = [++latest, new URLSearchParams()];
-  [pools, holds, decisions].forEach((listing) => listing.addTo(query));
-  try {
-    const status = await fetchStatus(query);
-    if (request !== latest) return;
-    show(status);
-  } catch (error) {
-    if (request !== latest) return;
-    showFailure(error);
-  }
-  if (!isPaused && !document.hidden) nextPoll = setTimeout(refresh, POLL_MS);
+  listings.forEach((listing) => listing.addTo(query));
+  if (mode !== "live") query.set("paused-at", `${shown?.reading ?? 0}`);
+  /** @type {() => void} */
+  const draw = await fetchStatus(query).then(
+    (status) => () => show(status),
+    (error) => () => showFailure(error),
+  );
+  if (request !== latest) return;
+  inPlace(listings.map((listing) => listing.rowInUse).find(Boolean), draw);
+  if (mode === "live" && !document.hidden) nextPoll = setTimeout(refresh, POLL_MS);
 }
 
 /** @param {Status} status */
 function show(status) {
-  const focusedPod = document.activeElement?.getAttribute("data-pod");
+  const notices = [...status.notices];
+  if (mode === "live" || status.reading !== shown?.reading) {
+    showSummary(status);
+    if (mode === "paused") {
+      const text = `The service no longer has the figures that were paused. These are from ${timeOf(status)}.`;
+      notices.push({ level: "warn", title: "Moved on", text });
+    }
+  }
+  pools.show(status.pools);
+  holds.show(status.holds);
+  decisions.show(status.decisions);
+  showNotices(notices, status.isSnapshot ? "Snapshot" : "Live");
+  document.body.classList.remove("outdated");
+  shown = status;
+  if (mode === "pausing") mode = "paused";
+}
+
+/** @param {Status} status */
+function showSummary(status) {
   const counts = status.holdCounts.filter(({ count }) => count > 0);
   update(find("#version"), status.version);
   update(find("#space"), ...spaceCard(status));
@@ -49,23 +85,10 @@ function show(status) {
   update(find("#attention"), number(status.space.attention));
   update(find("#stuck-resizes"), ...status.stuckResizes.map(stuckResize));
   update(find("#hold-counts"), counts.map(({ state, count }) => `${number(count)} ${state}`).join(", "));
-  pools.show(status.pools);
-  holds.show(status.holds);
-  decisions.show(status.decisions);
-  if (focusedPod && document.activeElement === document.body) refocus(focusedPod);
-  showNotices(status.notices, status.isSnapshot ? "Snapshot" : "Live");
-  document.body.classList.remove("outdated");
-  shownAt = new Date();
 }
 
-/**
- * New decisions push the others down, and the keyboard's focus goes with its pod.
- * @param {string} pod
- */
-function refocus(pod) {
-  const buttons = [...find("#decisions").querySelectorAll("button")];
-  buttons.find((button) => button.dataset.pod === pod)?.focus({ preventScroll: true });
-}
+/** @type {(status: Status) => string} */
+const timeOf = ({ reading }) => new Date(reading).toLocaleTimeString();
 
 /** @param {unknown} error */
 function showFailure(error) {
@@ -73,7 +96,7 @@ function showFailure(error) {
     error instanceof Refused
       ? ["Cannot update", error.message]
       : ["Unreachable", "Headroom does not answer. Check that it runs, and any port-forward to it"];
-  const age = shownAt ? ` The figures are from ${shownAt.toLocaleTimeString()}.` : "";
+  const age = shown ? ` The figures are from ${timeOf(shown)}.` : "";
   showNotices([{ level: "bad", title, text: `${why}.${age}` }]);
   document.body.classList.add("outdated");
 }
@@ -86,7 +109,7 @@ function showNotices(notices, whenWell) {
   const [worst] = notices;
   const boxes = notices.map(({ level, title, text }) => make(`p.notice.${level}`, make("strong", title), " ", text));
   update(find("#notices"), ...boxes);
-  if (!isPaused) showState(worst?.title ?? whenWell, worst?.level ?? "good");
+  if (mode === "live") showState(worst?.title ?? whenWell, worst?.level ?? "good");
   document.title = worst ? `${worst.title} · Headroom` : "Headroom";
 }
 
@@ -96,17 +119,23 @@ function showState(text, level) {
   update(find("#state"), text);
 }
 
-function pauseOrResume() {
-  clearTimeout(nextPoll);
-  if (!isPaused && !document.hidden) refresh();
-}
-
 find("#pause").addEventListener("click", () => {
-  isPaused = !isPaused;
-  update(find("#pause"), isPaused ? "Resume" : "Pause");
-  if (isPaused) showState("Paused", "warn");
-  pauseOrResume();
+  mode = mode === "live" ? "pausing" : "live";
+  update(find("#pause"), mode === "live" ? "Pause" : "Resume");
+  if (mode !== "live") showState("Paused", "warn");
+  refresh();
 });
-document.addEventListener("visibilitychange", pauseOrResume);
+document.addEventListener("visibilitychange", () => {
+  if (mode !== "live") return;
+  clearTimeout(nextPoll);
+  if (!document.hidden) refresh();
+});
+
+// What is scrolled to, or gets the focus, must not end up under the header.
+const header = find("#top");
+new ResizeObserver(() => {
+  document.documentElement.style.scrollPaddingTop = `${header.offsetHeight}px`;
+}).observe(header);
+
 startExplaining();
 refresh();

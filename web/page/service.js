@@ -4,7 +4,9 @@
  * @typedef {object} Space
  * @property {number} total
  * @property {number} volumes
- * @property {number} unaccounted
+ * @property {number} unaccounted With `doubt` and `thinPools`.
+ * @property {number} [doubt]
+ * @property {number} [thinPools]
  * @property {number} held
  * @property {number} spare
  * @property {number} available Negative if more is charged than there is.
@@ -16,12 +18,24 @@
  */
 
 /**
- * @typedef {Space & {name: string, ready: boolean, problem?: string, thinUsage?: number}} Pool
- * @typedef {Pool & {nodes: string[], nodeCount: number, isUnreadable: boolean}} PoolRow
+ * @typedef {object} PoolState
+ * @property {string} name
+ * @property {boolean} ready
+ * @property {string} [problem]
+ * @property {number} [doubtEndsInSeconds]
+ * @property {number} [maximumVolumeSize]
+ * @property {number} [thinUsage] The percentage that is really written.
+ * @property {number} [thinUsageLimit]
+ * @property {boolean} [pastUsageLimit]
+ */
+
+/**
+ * @typedef {Space & PoolState} Pool
+ * @typedef {Pool & {nodes: string[], nodeCount: number, isUnreadable: boolean, isNearUsageLimit: boolean}} PoolRow
  * @typedef {{id: string, state: string, size: number}} Holder
  * @typedef {Holder & {pools: string[], poolCount: number, age: number, left: number | null}} Hold
  * @typedef {{reason: {cause: string, message: string}, nodes: number}} Refusal
- * @typedef {{pod: string, age: number, passed: number, refusals: Refusal[]}} Decision
+ * @typedef {{pod: string, age: number, tries: number, passed: number, refusals: Refusal[]}} Decision
  * @typedef {{level: "warn" | "bad", title: string, text: string}} Notice
  * @typedef {{mean: number, longest: number}} Latency
  */
@@ -39,11 +53,12 @@
 /**
  * @typedef {object} Status
  * @property {string} version
+ * @property {number} reading The ID of these figures, which is when they were read, in milliseconds since 1970.
  * @property {boolean} isSnapshot
  * @property {Notice[]} notices
  * @property {string[]} unreadableKinds Those of which an object has been left out since the start.
  * @property {string[]} stuckResizes In sentences.
- * @property {Space & {ready: number, attention: number}} space
+ * @property {Space & {open: number, attention: number}} space
  * @property {{state: string, count: number}[]} holdCounts
  * @property {Mailbox} mailbox
  * @property {Page<PoolRow>} pools

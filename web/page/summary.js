@@ -8,15 +8,15 @@ import { bar, parts } from "./pools.js";
 
 /** @param {Status} status */
 export function spaceCard({ space, pools, unreadableKinds }) {
-  const leftOut = pools.all - space.ready;
-  const scope = counted(space.ready, "pool") + (leftOut > 0 ? `, without ${number(leftOut)} not ready` : "");
+  const leftOut = pools.all - space.open;
+  const scope = counted(space.open, "pool") + (leftOut > 0 ? `, without ${number(leftOut)} closed to new volumes` : "");
   const legend = parts(space)
     .filter((part) => part.bytes > 0 || !part.isRare)
     .map(({ name, text, style, meaning }) =>
       having(make("div", make("dt", make(`span.part.${style}`), name), make("dd", text)), { title: meaning }),
     );
   return [
-    make("p.headline", make("strong", size(space.available, Math.floor)), ` free of ${size(space.total)} in ${scope}`),
+    make("p.headline", make("strong", size(space.available)), ` free of ${size(space.total)} in ${scope}`),
     bar(space),
     make("dl.legend", ...legend),
     unreadableKinds.length > 0 &&

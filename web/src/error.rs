@@ -107,6 +107,8 @@ pub(crate) enum PageQueryError {
     UnknownColumn { list: &'static str, column: String },
     #[error("{list}-page: {source}")]
     PageNotNumber { list: &'static str, source: ParseIntError },
+    #[error("paused-at: {0}")]
+    ReadingNotNumber(#[source] ParseIntError),
 }
 
 impl From<Denial> for RequestError {

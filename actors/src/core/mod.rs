@@ -6,7 +6,7 @@
 //! | File | Question |
 //! |---|---|
 //! | `dispatch` | What does each message do? Start here |
-//! | `standing`, `watches` | May this replica grant? |
+//! | `standing`, `watches`, `problems` | May this replica grant, and why not? |
 //! | `requests`, `pending` | Is a request answered now, or what does it wait for? |
 //! | `election`, `leadership` | Who holds the Lease, and how is granting taken over and handed over? |
 //! | `storing`, `offer_storing` | When are narrowed reservations written, and unsettled offers? |
@@ -24,6 +24,7 @@ mod leadership;
 mod message;
 mod offer_storing;
 mod pending;
+mod problems;
 mod requests;
 mod standing;
 mod storing;

@@ -7,6 +7,7 @@ use headroom_cluster::{Kind, Necessity};
 use headroom_ledger::Time;
 
 use super::guard::Guard;
+use super::problems;
 use super::watches::{Watch, WatchState};
 
 /// A time that never comes.
@@ -186,7 +187,8 @@ impl Standing {
         // Only pods can be unlisted once `listed` is set. Until they are in, kube-scheduler's own check of
         // volume counts serves, which is better than refusing every pod.
         if !self.listed {
-            let problems: Vec<_> = self.unlisted().filter_map(|(_, problem)| problem.cloned()).collect();
+            let failing = self.unlisted().filter_map(|(kind, problem)| Some((kind, &**problem?)));
+            let problems = problems::each_once(failing);
             return Some(if problems.is_empty() {
                 Closed::Listing(self.unlisted().map(|(kind, _)| kind.plural).collect())
             } else {

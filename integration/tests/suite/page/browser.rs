@@ -135,6 +135,12 @@ impl Browser {
         self.until_shown("#space", "free of").await
     }
 
+    /// Goes to a blank page, so that nothing of this one can be taken for the next.
+    pub async fn leave(&mut self) -> Result<()> {
+        self.send("Page.navigate", json!({"url": "about:blank"})).await?;
+        self.until("!document.querySelector('main')").await
+    }
+
     pub async fn evaluate<T: DeserializeOwned>(&mut self, script: &str) -> Result<T> {
         let mut answer =
             self.send("Runtime.evaluate", json!({"expression": script, "returnByValue": true})).await?;
@@ -166,16 +172,23 @@ impl Browser {
         .await
     }
 
-    /// Clicks with the mouse, so an element that is hidden or covered is missed.
-    pub async fn click(&mut self, selector: &str) -> Result<()> {
+    /// Scrolls to the element and moves the mouse to its middle, which is returned as an event's `x` and `y`.
+    pub async fn point_at(&mut self, selector: &str) -> Result<Value> {
         let script = format!(
             "{{ const it = document.querySelector({}); it.scrollIntoView({{block: 'center'}});
                const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}",
             json!(selector)
         );
         let (x, y): (f64, f64) = self.evaluate(&script).await?;
+        self.send("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y})).await?;
+        Ok(json!({"x": x, "y": y}))
+    }
+
+    /// Clicks with the mouse, so an element that is hidden or covered is missed.
+    pub async fn click(&mut self, selector: &str) -> Result<()> {
+        let place = self.point_at(selector).await?;
         for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+            let event = place.clone().with(json!({"type": kind, "button": "left", "clickCount": 1}));
             self.send("Input.dispatchMouseEvent", event).await?;
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod browser;
 mod data;
 mod proxy;
+mod steady;
 
 use std::time::Duration;
 
@@ -81,6 +82,16 @@ async fn the_demo_shows_its_space_holds_and_decisions_and_explains_a_pod() -> Re
     browser.press_enter().await?;
     browser.until_shown("#verdict .problem", "shop/nobody").await?;
     assert_eq!(browser.texts("#explanation").await?, [""]);
+    for malformed in ["shop redis-0", "Shop/redis-0", "shop/pod/redis-0"] {
+        browser.fill("#pod", malformed).await?;
+        browser.press_enter().await?;
+        browser
+            .until_shown(
+                "#verdict .problem",
+                &format!("{malformed}” is not a pod's name. Write namespace/pod"),
+            )
+            .await?;
+    }
     Ok(())
 }
 
@@ -106,7 +117,7 @@ async fn five_thousand_nodes_are_searched_sorted_and_paged() -> Result<()> {
     browser.until_shown(FIRST_POOL, "n15 n15").await?;
 
     browser.click("#pools [data-sort=total]").await?;
-    browser.until_shown(FIRST_POOL, "n2857 n2857 0 0 10Gi 4.96Ti 4.98Ti").await?;
+    browser.until_shown(FIRST_POOL, "n2857 n2857 0 0 10Gi 5089Gi 5099Gi").await?;
     browser.press_enter().await?;
     browser.until_shown(FIRST_POOL, "n0 n0 0 0 10Gi 90Gi 100Gi").await?;
 
@@ -195,7 +206,7 @@ async fn troubled_pools_are_shown_as_they_are_and_names_stay_text() -> Result<()
     assert_eq!(browser.texts("main img, main b").await?, [""; 0]);
     ensure_fits_a_phone(&mut browser).await?;
 
-    browser.until_shown("#space", "88Gi free of 300Gi in 3 pools, without 2 not ready").await?;
+    browser.until_shown("#space", "88Gi free of 300Gi in 3 pools, without 2 closed to new volumes").await?;
     browser.until_shown("#space", "unreadable lvmvolumegroups were left out").await?;
     browser.click("#pools [type=checkbox]").await?;
     browser.until_shown(FIRST_POOL, "10Gi spare 120Gi 0 0 −30Gi 100Gi").await?;
@@ -235,7 +246,7 @@ async fn a_stuck_resize_is_named_and_a_pool_that_is_not_ready_says_why() -> Resu
     browser
         .until_shown("#stuck-resizes", &format!("{MARKUP} cannot grow from 10Gi to 10Ti: pool n0"))
         .await?;
-    browser.until_shown("#pools .unready", "one of its disks is missing 0 0 0 200Gi 200Gi").await?;
+    browser.until_shown("#pools .closed", "one of its disks is missing 0 0 0 200Gi 200Gi").await?;
     assert_eq!(browser.texts("#pools .badge").await?, ["Not ready"]);
     ensure_fits_a_phone(&mut browser).await?;
     ensure_console_is_empty(&mut browser).await
@@ -246,17 +257,19 @@ async fn it_says_when_the_service_is_unsynced_or_stale() -> Result<()> {
     let scene = Scene::shared("page-notices").await?;
     let Some(mut browser) = Browser::start("notices").await? else { return Ok(()) };
     let relay = Relay::start(scene.plane).await?;
-    relay.hold("/storageclasses");
+    relay.cut();
     let headroom = scene.headroom_as(relay.kubeconfig()).config(json!({"max-staleness": "0"})).spawn()?;
     headroom.process.until("it listens", async || headroom.api.get("/status").await).await?;
 
     browser.open(&headroom.url()).await?;
     browser.until_shown("#state", "Not synced").await?;
-    browser.until_shown("#notices", "storageclasses").await?;
+    browser.until_shown("#notices", "(the same for").await?;
+    let notice = &browser.texts("#notices").await?[0];
+    assert!(notice.contains("storageclasses") && notice.matches("cannot list").count() < 4, "{notice}");
     relay.mend();
     browser.until_shown("#state", "Live").await?;
     relay.cut();
     browser.until_shown("#state", "Stale").await?;
-    browser.until_shown("#notices", "lvmvolumegroups").await?;
+    browser.until_shown("#notices", "kinds of object").await?;
     ensure_console_is_empty(&mut browser).await
 }

@@ -36,6 +36,7 @@ const FILES: &[(&str, &str, &str)] = &[
     built_in!("icon.svg", "image/svg+xml"),
     built_in!("main.js", SCRIPT),
     built_in!("activity.js", SCRIPT),
+    built_in!("address.js", SCRIPT),
     built_in!("dom.js", SCRIPT),
     built_in!("explain.js", SCRIPT),
     built_in!("format.js", SCRIPT),

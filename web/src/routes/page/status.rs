@@ -4,40 +4,51 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use actix_web::web::Query;
-use headroom_actors::{Decision, Load, Role, SecondOfLoad, Standing};
+use headroom_actors::{Load, Role, SecondOfLoad, Standing};
 use headroom_ledger::view::{HoldView, PoolView};
 use headroom_ledger::{HoldState, Time};
 use serde_json::{Value, json};
 
 use super::listing::{Key, Row, natural, select};
-use super::reading::{NAMES_SHOWN, Reading, Readings, Troubles};
+use super::reading::{LastDecision, NAMES_SHOWN, Pool, Reading, Readings};
 use crate::answer::Answer;
 use crate::call::Call;
 use crate::error::{PageQueryError, RequestError};
 
+/// An outage of the API server makes every kind stale at once.
+const STALE_KINDS_NAMED: usize = 3;
+
+type Parameters = HashMap<String, String>;
+
 pub(crate) async fn status(call: &Call<'_>, readings: &Readings) -> Result<Answer, RequestError> {
-    let reading = readings.latest(call.service()).await?;
-    Ok(Answer::encode(&describe(call, &reading)?)?)
+    let query = Query::<Parameters>::from_query(call.request.query_string()).map_err(PageQueryError::from)?;
+    let reading = match query.get("paused-at") {
+        Some(id) => {
+            readings.paused_at(id.parse().map_err(PageQueryError::ReadingNotNumber)?, call.service()).await?
+        }
+        None => readings.latest(call.service()).await?,
+    };
+    Ok(Answer::encode(&describe(call, &query, &reading)?)?)
 }
 
-fn describe(call: &Call<'_>, reading: &Reading) -> Result<Value, PageQueryError> {
-    let query = Query::<HashMap<String, String>>::from_query(call.request.query_string())?;
+fn describe(call: &Call<'_>, query: &Parameters, reading: &Reading) -> Result<Value, PageQueryError> {
     let (standing, now) = (call.service().standing(), call.service().clock().now());
     let count = |state| reading.holds.iter().filter(|hold| hold.state == state).count();
     let kinds = standing.watches.iter().map(|watch| watch.kind.plural);
     let unreadable: Vec<_> = kinds.filter(|kind| call.service().metrics().unreadable(kind) > 0).collect();
     Ok(json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "reading": reading.id,
         "isSnapshot": call.service().is_on_snapshot(),
         "notices": notices(&standing, now),
         "unreadableKinds": unreadable,
-        "stuckResizes": reading.troubles.stuck_resizes,
+        "stuckResizes": reading.stuck_resizes,
         "space": space(&reading.pools),
         "holdCounts": HoldState::ALL.map(|state| json!({"state": state, "count": count(state)})),
         "mailbox": mailbox(&call.service().load()),
-        "pools": select(&reading.pools, &query, |it| pool(it, &reading.troubles))?,
-        "holds": select(&reading.holds, &query, |it| hold(it, now))?,
-        "decisions": select(&reading.decisions, &query, |it| decision(it, now))?,
+        "pools": select(&reading.pools, query, pool)?,
+        "holds": select(&reading.holds, query, |it| hold(it, reading.taken))?,
+        "decisions": select(&reading.decisions, query, |it| decision(it, reading.taken))?,
     }))
 }
 
@@ -56,7 +67,12 @@ fn notices(standing: &Standing, now: Time) -> Vec<Value> {
     }
     if let Some((_, age)) = standing.stalest(now) {
         let stale = standing.watches.iter().filter(|watch| !watch.stale_for(now).is_zero());
-        let kinds = stale.map(|watch| watch.kind.plural).collect::<Vec<_>>().join(", ");
+        let names: Vec<&str> = stale.map(|watch| watch.kind.plural).collect();
+        let kinds = if names.len() > STALE_KINDS_NAMED {
+            format!("{} kinds of object", names.len())
+        } else {
+            names.join(", ")
+        };
         let seconds = age.as_secs().max(1);
         add("warn", "Stale", format!("For up to {seconds} s, Headroom has not heard of changes to {kinds}."));
     }
@@ -64,11 +80,11 @@ fn notices(standing: &Standing, now: Time) -> Vec<Value> {
 }
 
 /// The sums over the pools that can take a volume. One pool's debt does not lessen another's free space.
-fn space(pools: &[PoolView]) -> Value {
-    let ready = || pools.iter().filter(|pool| pool.ready);
-    let sum = |part: fn(&PoolView) -> i64| ready().map(part).fold(0, i64::saturating_add);
+fn space(pools: &[Pool]) -> Value {
+    let open = || pools.iter().map(|pool| &pool.figures).filter(|pool| pool.ready);
+    let sum = |part: fn(&PoolView) -> i64| open().map(part).fold(0, i64::saturating_add);
     json!({
-        "ready": ready().count(),
+        "open": open().count(),
         "attention": pools.iter().filter(|pool| pool.needs_attention()).count(),
         "total": sum(|pool| pool.total),
         "volumes": sum(|pool| pool.volumes),
@@ -97,11 +113,11 @@ fn mailbox(load: &Load) -> Value {
     })
 }
 
-fn pool(pool: &PoolView, troubles: &Troubles) -> Value {
-    let nodes = pool.nodes.iter().take(NAMES_SHOWN).cloned().collect();
-    let mut row = json!(PoolView { nodes, ..pool.clone() });
-    row["nodeCount"] = pool.nodes.len().into();
-    row["isUnreadable"] = troubles.unreadable_pools.contains(&pool.name).into();
+fn pool(pool: &Pool) -> Value {
+    let (mut row, nodes) = (json!(pool.figures), &pool.figures.nodes);
+    row["nodes"] = json!(nodes[..nodes.len().min(NAMES_SHOWN)]);
+    row["nodeCount"] = nodes.len().into();
+    row["isUnreadable"] = pool.is_unreadable.into();
     row
 }
 
@@ -117,32 +133,34 @@ fn hold(hold: &HoldView, now: Time) -> Value {
     })
 }
 
-fn decision(decision: &Decision, now: Time) -> Value {
+fn decision(LastDecision { decision, tries }: &LastDecision, now: Time) -> Value {
     let refusals = decision.refusals.iter().map(|(reason, nodes)| json!({"reason": reason, "nodes": nodes}));
     json!({
         "pod": decision.pod,
         "age": now.since(decision.at).as_secs(),
+        "tries": tries,
         "passed": decision.passed,
         "refusals": refusals.collect::<Vec<_>>(),
     })
 }
 
-impl Row for PoolView {
+impl Row for Pool {
     const LIST: &str = "pools";
     const PER_PAGE: usize = 15;
 
     fn texts(&self) -> impl Iterator<Item = &str> {
-        [&self.name].into_iter().chain(&self.nodes).map(|name| &**name)
+        [&self.figures.name].into_iter().chain(&self.figures.nodes).map(|name| &**name)
     }
 
     fn key(&self, column: &str) -> Option<Key> {
-        let (total, available) = (i128::from(self.total), i128::from(self.available));
+        let pool = &self.figures;
+        let (total, available) = (i128::from(pool.total), i128::from(pool.available));
         Some(Key::Number(match column {
-            "name" => return Some(Key::Name(natural(&self.name))),
+            "name" => return Some(Key::Name(natural(&pool.name))),
             "used" => (total - available) * 1_000_000 / total.max(1),
-            "volumes" => self.volumes.into(),
-            "unaccounted" => self.unaccounted.into(),
-            "held" => self.held.into(),
+            "volumes" => pool.volumes.into(),
+            "unaccounted" => pool.unaccounted.into(),
+            "held" => pool.held.into(),
             "available" => available,
             "total" => total,
             _ => return None,
@@ -151,7 +169,8 @@ impl Row for PoolView {
 
     /// Not ready, unreadable, or with less than a tenth left, which is when the chart's alert fires.
     fn needs_attention(&self) -> bool {
-        !self.ready || self.available <= 0 || i128::from(self.available) * 10 < self.total.into()
+        let pool = &self.figures;
+        !pool.ready || pool.available <= 0 || i128::from(pool.available) * 10 < pool.total.into()
     }
 }
 
@@ -174,12 +193,14 @@ impl Row for HoldView {
     }
 }
 
-impl Row for Decision {
+impl Row for LastDecision {
     const LIST: &str = "decisions";
     const PER_PAGE: usize = 6;
 
     fn texts(&self) -> impl Iterator<Item = &str> {
-        [&*self.pod].into_iter().chain(self.refusals.iter().map(|(reason, _)| &*reason.message))
+        [&*self.decision.pod]
+            .into_iter()
+            .chain(self.decision.refusals.iter().map(|(reason, _)| &*reason.message))
     }
 
     fn key(&self, _: &str) -> Option<Key> {
@@ -187,6 +208,6 @@ impl Row for Decision {
     }
 
     fn needs_attention(&self) -> bool {
-        self.passed == 0
+        self.decision.passed == 0
     }
 }
