@@ -23,6 +23,7 @@ pub mod names;
 pub mod pager;
 mod provisioners;
 pub mod quantity;
+mod quota;
 pub mod resources;
 #[doc(hidden)]
 pub mod scheduler;

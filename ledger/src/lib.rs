@@ -9,7 +9,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `ledger`, `attempting`, `sketch` | The public methods, and what-if questions on a copy |
+//! | `ledger`, `attempting`, `sketch`, `sketch_volumes` | The public methods, and what-if questions on a copy |
 //! | `accounts` | The pools and holds, as a sketch in another process takes them over |
 //! | `update` | Carries a fact or a decision through to all that it affects, inside a transaction |
 //! | `decide` | Questions. They take `&State`, so they can change nothing |
@@ -59,6 +59,8 @@ mod request;
 pub mod scheduling;
 mod settings;
 mod sketch;
+#[doc(hidden)]
+pub mod sketch_volumes;
 mod state;
 #[cfg(test)]
 mod tests;

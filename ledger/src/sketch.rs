@@ -194,6 +194,10 @@ impl Sketch {
         held.clamped().0
     }
 
+    pub(crate) fn ledger_mut(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
     fn inventory(&self) -> &Inventory {
         self.ledger.state().inventory()
     }

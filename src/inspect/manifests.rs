@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use headroom_cluster::dump::Dump;
-use headroom_cluster::inquiry::manifest_excerpt;
+use headroom_cluster::inquiry::manifest_for_service;
 use serde_json::json;
 
 /// Room for a rendered chart with its CustomResourceDefinitions.
@@ -52,7 +52,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 
 /// Only what bears on storage leaves this machine: manifests often hold Secrets.
 pub fn to_send(manifests: &Dump) -> Result<String> {
-    let items = manifests.objects.iter().filter_map(|object| manifest_excerpt(object).transpose());
+    let items = manifests.objects.iter().filter_map(|object| manifest_for_service(object).transpose());
     let items: Vec<_> = items.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
     Ok(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
 }

@@ -1,4 +1,4 @@
-//! The read-only commands: `explain`, `pools`, `plan` and `snapshot`.
+//! The read-only commands: `explain`, `pools`, `plan`, `usage` and `snapshot`.
 
 mod explain;
 mod listing;
@@ -6,12 +6,14 @@ mod manifests;
 mod output;
 mod page;
 mod plan;
+mod plan_text;
 mod pools;
 mod release;
 mod selector;
 mod snapshot;
 mod source;
 mod terms;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -26,6 +28,7 @@ pub enum Command {
     Explain(explain::Args),
     Pools(pools::Args),
     Plan(plan::Args),
+    Usage(usage::Args),
     Snapshot(snapshot::Args),
 }
 
@@ -35,6 +38,7 @@ impl Command {
             Self::Explain(args) => explain::run(args).await,
             Self::Pools(args) => pools::run(args).await.map(|()| true),
             Self::Plan(args) => plan::run(args).await,
+            Self::Usage(args) => usage::run(args).await.map(|()| true),
             Self::Snapshot(args) => snapshot::run(args).await.map(|()| true),
         };
         match fits {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
-use headroom_cluster::dump::Object;
+use headroom_cluster::Identity;
+use headroom_cluster::dump::{Dump, Object};
 use headroom_cluster::names::{is_label_key, is_label_value};
 use kube::core::{Expression, SelectorExt};
 use serde::Deserialize;
@@ -33,6 +34,12 @@ impl Selector {
         }
         let labelled: Labelled = serde_json::from_str(object.json.get()).unwrap_or_default();
         self.matches(&labelled.metadata.labels)
+    }
+
+    /// The names of the dump's nodes that match.
+    pub fn node_names(&self, dump: &Dump) -> Vec<String> {
+        let nodes = dump.objects.iter().filter(|object| object.kind == "Node" && self.matches_object(object));
+        nodes.filter_map(|node| Identity::of(node.json.get()).ok()).map(|node| node.name.0).collect()
     }
 }
 

@@ -65,6 +65,11 @@ impl Args {
         Self { release: Some(Choice::None), ..self }
     }
 
+    /// `--namespace`, for a command that otherwise looks at every namespace.
+    pub fn chosen_namespace(&self) -> Result<Option<&str>> {
+        self.cluster.chosen_namespace()
+    }
+
     /// From `--namespace`, else the kubeconfig. A file has nothing to do with the current context.
     pub async fn namespace(&self) -> Result<String> {
         if let Some(name) = self.cluster.chosen_namespace()? {
@@ -255,19 +260,24 @@ impl Objects {
     }
 
     /// A sketch with the release's holds, and notes on what it rests on and lacks.
-    pub fn sketch(self, sources: &[Source]) -> (Sketch, Vec<String>) {
-        let (ledger, unreadable) = self.dump.ledger(&self.drivers, self.settings, Time::default());
-        let mut notes = self.notes;
-        if let Some(first) = unreadable.first() {
-            let count = counted(unreadable.len(), "unreadable object");
-            notes.push(format!("Left out {count}, such as {} {}: {}.", first.kind, first.name, first.why));
-        }
+    pub fn sketch(&self, sources: &[Source]) -> (Sketch, Vec<String>) {
+        let (mut sketch, mut notes) = self.sketch_of_objects(sources);
         notes.extend(self.release.notes.iter().cloned());
-        let mut sketch = ledger.sketch(sources, Time::default());
         if let Some(accounts) = &self.release.accounts {
             sketch.adopt(accounts);
         }
         (sketch, notes)
+    }
+
+    /// A sketch of the objects alone, and notes on those that are missing.
+    pub fn sketch_of_objects(&self, sources: &[Source]) -> (Sketch, Vec<String>) {
+        let (ledger, unreadable) = self.dump.ledger(&self.drivers, self.settings.clone(), Time::default());
+        let mut notes = self.notes.clone();
+        if let Some(first) = unreadable.first() {
+            let count = counted(unreadable.len(), "unreadable object");
+            notes.push(format!("Left out {count}, such as {} {}: {}.", first.kind, first.name, first.why));
+        }
+        (ledger.sketch(sources, Time::default()), notes)
     }
 }
 

@@ -11,6 +11,7 @@ use openssl::x509::X509;
 use serde_json::Value;
 
 use crate::plan::SET;
+use crate::plan_cluster::{OPERATORS, claim, column};
 use crate::program::*;
 
 struct Service {
@@ -62,7 +63,7 @@ impl Drop for Service {
 #[test]
 fn the_service_answers_as_the_file_does_and_holds_nothing() {
     let service = Service::start();
-    let others = ["explain -f - --all", "plan -f -", "plan -f - --without n1 --replicas 3", "pools"];
+    let others = ["explain -f - --all", "pools"];
     for question in PODS.map(|pod| format!("explain {pod}")).into_iter().chain(others.map(String::from)) {
         let question = format!("{question} -o json");
         let (remote, local) = (service.ask(&question, SET), headroom(&question, ON_FILE, SET));
@@ -71,6 +72,33 @@ fn the_service_answers_as_the_file_does_and_holds_nothing() {
         assert!(only_local.as_str().unwrap().contains("--url"));
         assert_eq!((remote.code, remote.json()), (local.code, expected), "{question}");
     }
+}
+
+#[test]
+fn the_service_plans_the_same_storage_and_says_what_it_did_not_judge() {
+    let (service, manifests) = (Service::start(), format!("{SET}{}---\n{OPERATORS}", claim("alone", "1Gi")));
+    for question in ["plan -f - -o json", "plan -f - -o json --without n1 --replicas 3"] {
+        let remote = service.ask(question, &manifests).json();
+        let local = headroom(question, ON_FILE, &manifests).json();
+        for key in ["summary", "fits", "fitCount", "pools", "growths", "skipped"] {
+            assert_eq!(remote[key], local[key], "{key}");
+        }
+        assert_eq!(
+            column(&remote["workloads"][0]["pods"], "node"),
+            column(&local["workloads"][0]["pods"], "node")
+        );
+        assert!(
+            remote["schedulable"].is_null() && remote["skipped"][1]["kind"] == "KafkaNodePool",
+            "{remote}"
+        );
+    }
+    let run = service.ask("plan -f - --replicas 2 --strict", SET);
+    run.shows("All 2 pods fit. The volume can grow. Only storage was judged.")
+        .shows("Not judged: The service keeps no pods");
+    assert_eq!(run.code, 1);
+    service.ask("plan --without n1", "").fails_with("leave out --url");
+    service.ask("plan -f - --without a=b", SET).fails_with("takes nodes by name");
+    service.ask("usage", "").fails_with("leave out --url");
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub(super) enum ManifestError {
     OverlongName,
     #[error("at most {limit} classes can be supposed")]
     TooManyClasses { limit: usize },
+    #[error("more than {limit} manifests are of kinds that cannot be judged")]
+    TooManySkipped { limit: usize },
     #[error("a pod can have at most {limit} claims")]
     TooManyClaimsInPod { limit: usize },
     #[error("at most {pods} pods with {claims} claims can be planned at once")]

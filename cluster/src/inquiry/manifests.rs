@@ -14,6 +14,7 @@ use super::manifest_fields::{
     ClaimManifest, Controller, ControllerSpec, CronJob, Ephemeral, Manifest, PodTemplate, PodVolume,
 };
 use super::question::{NewClaim, Question, Workload};
+use super::skipped::{Bearing, Skipped};
 use crate::builtin::claim::CLAIMS;
 use crate::builtin::class::STORAGE_CLASSES;
 use crate::dump::{Dump, Object};
@@ -23,6 +24,7 @@ use crate::lenient::parse;
 use crate::metadata::Identity;
 use crate::names::MAX_NAME_BYTES;
 use crate::provisioners::Drivers;
+use crate::quota;
 
 /// One for each node of the largest supported cluster.
 const MAX_PODS: usize = 5_000;
@@ -31,6 +33,8 @@ const MAX_CLAIMS: usize = 20_000;
 /// As many as the service accepts from the scheduler.
 const MAX_CLAIMS_PER_POD: usize = 256;
 const MAX_CLASSES: usize = 100;
+/// Each is named in the answer.
+const MAX_SKIPPED: usize = 20_000;
 
 /// How each pod of a workload comes by one of its claims.
 enum Mount {
@@ -62,24 +66,28 @@ impl Question {
         replicas: Option<u32>,
     ) -> Result<Self, String> {
         check_name(namespace).map_err(|error| error.to_string())?;
-        let mut expansion =
-            Expansion { drivers, namespace, replicas, question: Self::default(), pods: 0, claims: 0 };
+        let question = Self { namespace: namespace.into(), ..Self::default() };
+        let mut expansion = Expansion { drivers, namespace, replicas, question, pods: 0, claims: 0 };
         for object in &manifests.objects {
             expansion.add(object).map_err(|why| {
                 let name = Identity::of(object.json.get()).map(|it| it.to_string()).unwrap_or_default();
                 format!("{} {}: {why}", object.kind, shortened(&name))
             })?;
         }
-        if expansion.question.workloads.is_empty() {
-            return Err("found no Pod, StatefulSet, Deployment, ReplicaSet, Job or CronJob to judge".into());
+        let question = expansion.question;
+        if question.workloads.is_empty() && question.claims.is_empty() && question.skipped.is_empty() {
+            return Err(
+                "found no Pod, StatefulSet, Deployment, ReplicaSet, Job, CronJob or PersistentVolumeClaim to judge"
+                    .into(),
+            );
         }
-        Ok(expansion.question)
+        Ok(question)
     }
 }
 
 impl Expansion<'_> {
     fn add(&mut self, object: &Object) -> Result<(), ManifestError> {
-        let Some(value) = cut_manifest(object)? else { return Ok(()) };
+        let Some(value) = cut_manifest(object)? else { return self.add_other(object) };
         check_names(&value)?;
         let json = value.to_string();
         let Manifest { metadata } = parse(&json)?;
@@ -90,12 +98,18 @@ impl Expansion<'_> {
             return Err(ObjectError::NoName.into());
         }
         match object.kind.as_str() {
-            "StorageClass" => self.add_class(&value),
+            "StorageClass" => {
+                self.question.rules.push(object.clone());
+                self.add_class(&value)
+            }
             "PersistentVolumeClaim" => {
                 self.count(0, 1)?;
                 let claim = self.read_claim(value, namespace)?.named(&format!("{namespace}/{name}").into());
                 self.question.claims.push(NewClaim { in_manifests: true, ..claim });
                 Ok(())
+            }
+            "DaemonSet" if self.has_claims(&json, namespace)? => {
+                self.skip(Skipped { kind: object.kind.clone(), name: format!("{namespace}/{name}") })
             }
             kind @ ("DaemonSet" | "PersistentVolume") => {
                 self.question.notes.push(format!("{kind} {name} is left out: that kind cannot be planned."));
@@ -103,13 +117,43 @@ impl Expansion<'_> {
             }
             "Pod" => {
                 let mounts = self.mounts(&value, &[], namespace)?;
-                self.add_workload("Pod", (namespace, name), &mounts, [name.to_owned()].into_iter())
+                self.add_workload(object, (namespace, name), &mounts, [name.to_owned()].into_iter())
             }
             "CronJob" => {
-                self.add_controller("CronJob", (namespace, name), parse::<CronJob>(&json)?.spec.job.spec)
+                self.add_controller(object, (namespace, name), parse::<CronJob>(&json)?.spec.job.spec)
             }
-            kind => self.add_controller(kind, (namespace, name), parse::<Controller>(&json)?.spec),
+            _ => self.add_controller(object, (namespace, name), parse::<Controller>(&json)?.spec),
         }
+    }
+
+    /// Takes in a manifest that makes no pod, claim or class.
+    fn add_other(&mut self, object: &Object) -> Result<(), ManifestError> {
+        match Bearing::of(object) {
+            Bearing::None => {}
+            Bearing::Limits => {
+                quota::check_rule(object)?;
+                self.question.rules.push(object.clone());
+            }
+            Bearing::MayAskForStorage => {
+                // Whatever is wrong with it is for its own controller to say.
+                let name = Identity::read(object.json.get()).unwrap_or_default().to_string();
+                self.skip(Skipped { kind: shortened(&object.kind), name: shortened(&name) })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, skipped: Skipped) -> Result<(), ManifestError> {
+        if self.question.skipped.len() == MAX_SKIPPED {
+            return Err(ManifestError::TooManySkipped { limit: MAX_SKIPPED });
+        }
+        self.question.skipped.push(skipped);
+        Ok(())
+    }
+
+    fn has_claims(&self, controller: &str, namespace: &str) -> Result<bool, ManifestError> {
+        let Some(template) = parse::<Controller>(controller)?.spec.template else { return Ok(false) };
+        Ok(!self.mounts(&template, &[], namespace)?.is_empty())
     }
 
     fn add_class(&mut self, value: &Value) -> Result<(), ManifestError> {
@@ -129,7 +173,7 @@ impl Expansion<'_> {
 
     fn add_controller(
         &mut self,
-        kind: &str,
+        object: &Object,
         (namespace, name): (&str, &str),
         spec: ControllerSpec,
     ) -> Result<(), ManifestError> {
@@ -137,17 +181,17 @@ impl Expansion<'_> {
         let count = self.replicas.or(spec.replicas).unwrap_or(at_once) as usize;
         let template = spec.template.ok_or(ManifestError::NoTemplate)?;
         let mounts = self.mounts(&template, &spec.claim_templates, namespace)?;
-        let pod = |index: usize| match kind {
+        let pod = |index: usize| match object.kind.as_str() {
             "StatefulSet" => format!("{name}-{}", spec.ordinals.start as usize + index),
             // Their real names are random. No real name has this sign, so no real claim is taken for theirs.
             _ => format!("{name}#{}", index + 1),
         };
-        self.add_workload(kind, (namespace, name), &mounts, (0..count).map(pod))
+        self.add_workload(object, (namespace, name), &mounts, (0..count).map(pod))
     }
 
     fn add_workload(
         &mut self,
-        kind: &str,
+        object: &Object,
         (namespace, name): (&str, &str),
         mounts: &[Mount],
         names: impl ExactSizeIterator<Item = String>,
@@ -171,9 +215,10 @@ impl Expansion<'_> {
             pods.push(Pod { name: format!("{namespace}/{pod}").into(), claims, looked_up: Vec::new() });
         }
         self.question.workloads.push(Workload {
-            kind: kind.into(),
+            kind: object.kind.clone(),
             name: format!("{namespace}/{name}"),
             pods,
+            manifest: Some(object.clone()),
         });
         Ok(())
     }
@@ -245,7 +290,13 @@ impl Expansion<'_> {
             return Err(ManifestError::NotAClaim);
         };
         let wants_default = spec.class.is_none() && claim.class.is_none() && claim.bound_to.is_none();
-        Ok(NewClaim { claim, details, wants_default, in_manifests: false })
+        Ok(NewClaim {
+            claim,
+            details,
+            wants_default,
+            in_manifests: false,
+            json: Some(value.to_string().into()),
+        })
     }
 
     fn read(&self, kind: &Kind, value: &Value) -> Result<Vec<Fact>, ManifestError> {
@@ -259,7 +310,7 @@ impl NewClaim {
     fn named(&self, name: &Arc<str>) -> Self {
         let claim =
             Claim { name: name.clone(), own_volume: Id::joined(&["pvc-", name]), ..self.claim.clone() };
-        Self { claim, details: self.details.clone(), ..*self }
+        Self { claim, details: self.details.clone(), json: self.json.clone(), ..*self }
     }
 }
 

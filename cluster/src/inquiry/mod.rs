@@ -4,20 +4,27 @@
 //! service share all of this, so they cannot disagree.
 
 mod excerpt;
+mod holdings;
 mod in_use;
 mod manifest_error;
 mod manifest_fields;
+mod manifest_pods;
 mod manifests;
 mod plan;
 mod question;
 mod remedies;
 mod report;
+mod residents;
+mod skipped;
 mod troubles;
+mod usage;
 mod verdicts;
 mod wording;
 
 pub use excerpt::{Excerpter, excerpt, manifest_excerpt};
 pub use in_use::{drivers_in_use, kinds_that_name_drivers};
+#[doc(hidden)]
+pub use plan::{Growth, GrowthInPool, Loss, Placement, WholePlan, WholeWorkload};
 pub use plan::{Plan, PlanError, PlannedPod, PlannedWorkload, PoolUse};
 pub use question::Question;
 pub use report::{Classes, Detail, NearestMiss, PodReport};
@@ -25,3 +32,10 @@ pub use report::{Classes, Detail, NearestMiss, PodReport};
 pub use troubles::stuck_resize_notes;
 pub use verdicts::{Group, NodeReport};
 pub use wording::{RoundedSize, RoundedSize as Size, counted, pod_not_found};
+#[doc(hidden)]
+pub use {
+    crate::quota::QuotaUse,
+    holdings::{Holding, Holdings, VolumeState},
+    skipped::{Skipped, manifest_for_service},
+    usage::{Share, Usage},
+};

@@ -8,7 +8,9 @@ use headroom_ledger::facts::{Change, Claim, Class, DataSource, Fact, Provider};
 use headroom_ledger::view::ClaimView;
 use headroom_ledger::{Id, Pod, Sketch};
 
-use super::wording::RoundedSize;
+use super::skipped::Skipped;
+use super::wording::{RoundedSize, some_of};
+use crate::dump::Object;
 use crate::names::short_name;
 
 /// Workloads to explain or to plan, with the classes and claims that would come with them.
@@ -18,6 +20,12 @@ pub struct Question {
     pub(super) claims: Vec<NewClaim>,
     pub(super) workloads: Vec<Workload>,
     pub(super) notes: Vec<String>,
+    /// What may ask for storage, and cannot be judged.
+    pub(super) skipped: Vec<Skipped>,
+    /// The manifests of the classes, quotas and limit ranges.
+    pub(super) rules: Vec<Object>,
+    /// For the manifests that name none.
+    pub(super) namespace: String,
 }
 
 #[derive(Debug)]
@@ -28,6 +36,8 @@ pub(super) struct NewClaim {
     pub wants_default: bool,
     /// Written out, rather than made from a template.
     pub in_manifests: bool,
+    /// Its manifest or its template, under a name that is not its own. `None` for a claim that is made again.
+    pub json: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -36,6 +46,16 @@ pub(super) struct Workload {
     /// `namespace/name`.
     pub name: String,
     pub pods: Vec<Pod>,
+    /// `None` if its pods are the cluster's own.
+    pub manifest: Option<Object>,
+}
+
+/// What became of a question's claims in a sketch.
+pub(super) struct Supposed<'a> {
+    /// Those that were added.
+    pub new: Vec<&'a NewClaim>,
+    /// Those that exist with another size.
+    pub resized: Vec<&'a NewClaim>,
 }
 
 /// The filter would pass such a claim, and its pod would then wait for ever.
@@ -52,7 +72,8 @@ pub(super) enum MissingClass {
 impl Question {
     /// Asks about a pod that exists, with the claims that exist.
     pub fn about_pod(pod: Pod) -> Self {
-        let workload = Workload { kind: "Pod".into(), name: pod.name.to_string(), pods: vec![pod] };
+        let workload =
+            Workload { kind: "Pod".into(), name: pod.name.to_string(), pods: vec![pod], manifest: None };
         Self { workloads: vec![workload], ..Self::default() }
     }
 
@@ -67,6 +88,29 @@ impl Question {
 
     /// Adds the new classes and claims to the sketch. Returns what the reader should know about that.
     pub(super) fn suppose_in(&self, sketch: &mut Sketch) -> Result<Vec<String>, MissingClass> {
+        let mut resized = Vec::new();
+        // A StatefulSet's claims often differ from its template, and Kubernetes leaves them so.
+        for new in self.add_to(sketch)?.resized.into_iter().filter(|new| new.in_manifests) {
+            let existing = sketch.claim(&new.claim.name);
+            resized.extend(existing.map(|it| format!("{} ({})", it.name, RoundedSize::Up(it.request))));
+        }
+        let mut notes = self.notes.clone();
+        notes.extend(self.skipped.iter().map(|it| format!("{it} was not judged, and may ask for storage.")));
+        if !resized.is_empty() {
+            notes.push(format!("Claims that exist count at their present size: {}.", some_of(&resized)));
+        }
+        Ok(notes)
+    }
+
+    /// Each claim once. One that is written out is used in place of the template that would make one of its name.
+    pub(super) fn claims_in_order(&self) -> Vec<&NewClaim> {
+        let (written, templated): (Vec<_>, Vec<_>) = self.claims.iter().partition(|new| new.in_manifests);
+        let mut seen = HashSet::new();
+        written.into_iter().chain(templated).filter(|new| seen.insert(&new.claim.name)).collect()
+    }
+
+    /// Adds the classes, and the claims that do not exist yet.
+    pub(super) fn add_to(&self, sketch: &mut Sketch) -> Result<Supposed<'_>, MissingClass> {
         let suppose = |sketch: &mut Sketch, name: &str, fact| {
             sketch.suppose(Change { id: Id::of(name), version: 0, fact })
         };
@@ -74,16 +118,17 @@ impl Question {
             suppose(sketch, &class.name, Fact::Details(Details::Class(*details)));
             suppose(sketch, &class.name, Fact::Class(Some(Box::new(class.clone()))));
         }
-        let (mut notes, default) = (self.notes.clone(), sketch.default_class());
-        let mut resized = Vec::new();
-        for NewClaim { claim, details, wants_default, in_manifests } in &self.claims {
+        let default = sketch.default_class();
+        let mut supposed = Supposed { new: Vec::new(), resized: Vec::new() };
+        for new in self.claims_in_order() {
+            let NewClaim { claim, details, wants_default, .. } = new;
             if let Some(existing) = sketch.claim(&claim.name) {
-                // A StatefulSet's claims often differ from its template, and Kubernetes leaves them so.
-                if *in_manifests && existing.request != claim.request {
-                    resized.push(format!("{} ({})", claim.name, RoundedSize::Up(existing.request)));
+                if existing.request != claim.request {
+                    supposed.resized.push(new);
                 }
                 continue;
             }
+            supposed.new.push(new);
             let class = if *wants_default { default.clone() } else { claim.class.clone() };
             match &class {
                 None if *wants_default => return Err(MissingClass::NoDefault { claim: claim.name.clone() }),
@@ -99,10 +144,7 @@ impl Question {
                 }
             }
         }
-        if !resized.is_empty() {
-            notes.push(format!("Claims that exist count at their present size: {}.", some_of(&resized)));
-        }
-        Ok(notes)
+        Ok(supposed)
     }
 }
 
@@ -134,13 +176,5 @@ impl Unjudged {
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(why, claims)| format!("Claims not judged: {} ({why}).", some_of(claims)))
-    }
-}
-
-fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 3;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
     }
 }

@@ -3,11 +3,13 @@
 use super::events::EventObject;
 use super::node::{namespace_shape, node_shape};
 use super::pod::pod_shape;
+use crate::builtin::class::STORAGE_CLASSES;
 use crate::builtin::node::{CSI_NODES, NODES};
 use crate::builtin::pod::PODS;
 use crate::drivers::capacity::CAPACITIES;
 use crate::error::ObjectError;
 use crate::kind::{CORE, Context, Facts, Kind, Necessity, Resource};
+use crate::quota::{self, LIMIT_RANGES, QUOTAS};
 use crate::shape::{Shape, Shaped, object_fields};
 
 pub(super) static NAMESPACES: Kind =
@@ -40,8 +42,8 @@ impl Resource for NoFacts {
 }
 
 /// What to list besides the kinds of the drivers, some of which are among these. None is required.
-pub fn kinds() -> [&'static Kind; 5] {
-    [&CSI_NODES, &OPTIONAL_CAPACITIES, &NAMESPACES, &FAILURES, &PODS]
+pub fn kinds() -> [&'static Kind; 7] {
+    [&CSI_NODES, &OPTIONAL_CAPACITIES, &NAMESPACES, &FAILURES, &QUOTAS, &LIMIT_RANGES, &PODS]
 }
 
 /// What is read of a kind here, beyond what the ledger reads.
@@ -50,7 +52,9 @@ pub(crate) fn fields_read(kind: &Kind) -> Shape {
     if is(&NODES) {
         node_shape()
     } else if is(&PODS) {
-        pod_shape()
+        pod_shape().with(&[], quota::pod_shape())
+    } else if is(&STORAGE_CLASSES) {
+        quota::class_shape()
     } else if is(&NAMESPACES) {
         namespace_shape()
     } else if is(&FAILURES) {

@@ -11,6 +11,6 @@ mod storage;
 
 pub(crate) use kinds::fields_read;
 pub use kinds::kinds;
-pub(crate) use pod::{pod_of, pod_shape};
+pub(crate) use pod::pod_of;
 pub use reading::cluster_of;
 pub(crate) use storage::{claim_of, class_of};

@@ -61,7 +61,13 @@ async fn the_cluster_its_snapshot_and_the_service_agree_for_every_driver() -> Re
     for question in ["pools", "explain shop/db", &plan] {
         let direct = answer(&format!("{question} {cluster}")).await?;
         assert_eq!(answer(&format!("{question} --snapshot {}", file.display())).await?, direct, "{question}");
-        assert_eq!(answer(&format!("{question} {service}")).await?, direct, "{question}");
+        let served = answer(&format!("{question} {service}")).await?;
+        if question == plan {
+            // The service judges storage only.
+            assert_eq!([&served["summary"], &served["pools"]], [&direct["summary"], &direct["pools"]]);
+        } else {
+            assert_eq!(served, direct, "{question}");
+        }
     }
     let report = answer(&format!("explain db -n shop {cluster}")).await?;
     assert_eq!(report["groups"][0]["nodes"][0]["node"], nodes[1]);

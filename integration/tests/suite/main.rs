@@ -27,6 +27,7 @@ mod pair;
 mod placing;
 mod preemption;
 mod programs;
+mod quotas;
 mod refusals;
 mod replicated;
 mod resizes;

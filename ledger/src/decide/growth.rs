@@ -75,7 +75,7 @@ pub(crate) fn growth_of(
 }
 
 /// What the claim's volume, or each replica of it, takes now of each pool in which a growth would take more.
-pub(super) fn present_sizes(
+pub(crate) fn present_sizes(
     state: &State,
     record: &ClaimRecord,
     charged: &[(PoolId, Bytes)],
@@ -91,7 +91,7 @@ pub(super) fn present_sizes(
 }
 
 /// What a volume that `has` so much of the pool needs more, to give the claim `size`.
-pub(super) fn lacking(state: &State, record: &ClaimRecord, size: Bytes, pool: PoolId, has: Bytes) -> Bytes {
+pub(crate) fn lacking(state: &State, record: &ClaimRecord, size: Bytes, pool: PoolId, has: Bytes) -> Bytes {
     let space = state.inventory().class_of(record).map_or(size, |class| class.space_for(&record.claim, size));
     state.pools().balance(pool).round_up(space).beyond(has)
 }

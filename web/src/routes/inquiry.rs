@@ -53,7 +53,7 @@ pub(super) async fn plan(call: &Call<'_>) -> Result<Answer, RequestError> {
     let doubts = inquiry.doubts();
     let deadline = call.deadline;
     let answer = move || {
-        let mut plan = question.plan(sketch, &without, || Instant::now() < deadline)?;
+        let mut plan = question.whole_plan(sketch, None, &without, || Instant::now() < deadline)?;
         plan.notes.extend(doubts);
         Ok(Answer::encode(&plan)?)
     };

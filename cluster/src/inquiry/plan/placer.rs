@@ -1,0 +1,155 @@
+//! Placing pods one after the other, each taking its space and its node from the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use headroom_ledger::{HoldState, NodeNames, Pod, Sketch};
+
+use super::answer::PlannedPod;
+use super::surroundings::{Candidate, Offer, Surroundings};
+use super::whole::Placement;
+use crate::inquiry::question::Unjudged;
+use crate::inquiry::report::{Detail, PodReport};
+use crate::inquiry::wording::{RoundedSize, counted};
+
+/// Each explanation looks at every node in full.
+const MAX_EXPLANATIONS: usize = 10;
+
+pub(super) struct Placer<'a> {
+    pub sketch: Sketch,
+    /// `None` if only storage is judged.
+    pub surroundings: Option<Surroundings<'a>>,
+    pub unjudged: Unjudged,
+    /// In order of preference among equal scores.
+    nodes: Vec<Arc<str>>,
+    /// How many pods with no managed claim each node has been given.
+    turns: HashMap<Arc<str>, usize>,
+    explanations: usize,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(sketch: Sketch, surroundings: Option<Surroundings<'a>>, nodes: Vec<Arc<str>>) -> Self {
+        Self {
+            sketch,
+            surroundings,
+            unjudged: Unjudged::default(),
+            nodes,
+            turns: HashMap::new(),
+            explanations: 0,
+        }
+    }
+
+    /// Judges storage alone, on every node.
+    pub fn place_anywhere(&mut self, pod: &Pod) -> PlannedPod {
+        self.take_space(pod, &self.nodes.clone())
+    }
+
+    /// Whether some node has room for the pod, usable or not.
+    pub fn has_room(&mut self, pod: &Pod) -> bool {
+        self.sketch.fits(pod, &self.nodes.iter().collect())
+    }
+
+    /// Places a pod, if it was admitted, on a node that the scheduler offers. One that gets none takes no space, and
+    /// is left as if it did not fit.
+    pub fn schedule(
+        &mut self,
+        pod: &Pod,
+        admitted: Result<Candidate, String>,
+        takes_node: bool,
+    ) -> Placement {
+        let refused = |cause| Placement {
+            storage: PlannedPod { name: pod.name.clone(), fits: false, node: None, needed: 0 },
+            schedulable: Some(false),
+            schedulable_node: None,
+            cause: Some(cause),
+        };
+        let candidate = match admitted {
+            Ok(candidate) => candidate,
+            Err(why) => return refused(why),
+        };
+        let Some(offer) = self.surroundings.as_mut().map(|it| it.offer(&candidate, &self.nodes)) else {
+            return refused("the scheduler's checks were not made".into());
+        };
+        let storage = self.take_space(pod, &offer.nodes);
+        let Some(node) = storage.node.clone().or_else(|| storage.fits.then(|| self.next_turn(&offer))?)
+        else {
+            return refused(self.cause(pod, offer));
+        };
+        if let Some(surroundings) = self.surroundings.as_mut().filter(|_| takes_node) {
+            surroundings.place(candidate, &node);
+        }
+        Placement { storage, schedulable: Some(true), schedulable_node: Some(node), cause: None }
+    }
+
+    /// A pod that needs no space stays where it runs, or else goes to the node that has had the fewest such pods.
+    fn next_turn(&mut self, offer: &Offer) -> Option<Arc<str>> {
+        let fewest = offer.nodes.iter().min_by_key(|&node| self.turns.get(node));
+        let node = offer.present_node.as_ref().or(fewest)?.clone();
+        *self.turns.entry(node.clone()).or_default() += 1;
+        Some(node)
+    }
+
+    fn cause(&mut self, pod: &Pod, offer: Offer) -> String {
+        let mut causes = offer.causes;
+        if !offer.nodes.is_empty() {
+            let storage = match self.sketch.managed_claims(pod) {
+                Err(reason) => reason.message,
+                Ok(_) => format!("no room on {}", counted(offer.nodes.len(), "node")),
+            };
+            causes.insert(0, storage);
+        }
+        if causes.is_empty() { "there is no node".into() } else { causes.join(", ") }
+    }
+
+    fn take_space(&mut self, pod: &Pod, nodes: &[Arc<str>]) -> PlannedPod {
+        let mut planned = PlannedPod { name: pod.name.clone(), fits: false, node: None, needed: 0 };
+        let Ok(managed) = self.sketch.managed_claims(pod) else { return planned };
+        self.unjudged.add(&self.sketch, pod, &managed);
+        if managed.is_empty() {
+            return PlannedPod { fits: !nodes.is_empty(), ..planned };
+        }
+        let settled = self.sketch.held_by(pod, |state| state != HoldState::Offered);
+        let wanted = match self.sketch.place(pod, &nodes.iter().collect()) {
+            Some(position) => {
+                let node = &nodes[position];
+                (planned.fits, planned.node) = (true, Some(node.clone()));
+                // kube-scheduler spreads replicas, so a node that has just had one loses the next tie.
+                self.nodes.retain(|other| other != node);
+                self.nodes.push(node.clone());
+                self.sketch.held_by(pod, |_| true)
+            }
+            None => managed.iter().fold(0, |sum, claim| claim.needed.saturating_add(sum)),
+        };
+        planned.needed = wanted.saturating_sub(settled).max(0);
+        planned
+    }
+
+    /// Why no node has room for the pod. `None` once enough has been explained.
+    pub fn explain(&mut self, pod: &Pod) -> Option<PodReport> {
+        let nodes = self.nodes_to_explain()?;
+        Some(PodReport::new(&mut self.sketch, pod, &nodes, Detail::NearestNodes))
+    }
+
+    /// The same in a few words.
+    pub fn explain_briefly(&mut self, pod: &Pod) -> Option<String> {
+        let report = self.explain(pod)?;
+        match report.nearest_miss {
+            Some(miss) => Some(format!(
+                "the nearest miss is {}, short by {}",
+                miss.node,
+                RoundedSize::Up(miss.short_by)
+            )),
+            None => report.groups.into_iter().next()?.message,
+        }
+    }
+
+    fn nodes_to_explain(&mut self) -> Option<NodeNames> {
+        if self.explanations == MAX_EXPLANATIONS {
+            return None;
+        }
+        self.explanations += 1;
+        let mut nodes = self.nodes.clone();
+        nodes.sort_unstable();
+        Some(nodes.iter().collect())
+    }
+}
