@@ -55,6 +55,13 @@ impl BitSet {
         }
     }
 
+    pub fn unite(&mut self, other: &Self) {
+        for (index, &word) in other.words.iter().enumerate().filter(|(_, word)| **word != 0) {
+            self.cover(other.first_word + index);
+            self.words[other.first_word + index - self.first_word] |= word;
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.words.iter().map(|word| word.count_ones() as usize).sum()
     }

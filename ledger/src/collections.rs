@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use crate::bitset::BitSet;
+
 /// A map with a fixed seed, so that the same events always give the same order of iteration.
 pub(crate) type Map<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
@@ -13,6 +15,17 @@ pub(crate) fn set_or_remove<K: Eq + Hash, V>(map: &mut Map<K, V>, key: K, value:
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
     };
+}
+
+/// Cuts the list to `len` places at most, and empties those that are not `used`.
+pub(crate) fn keep_places<T: Default>(list: &mut Vec<T>, used: &BitSet, len: usize) {
+    list.truncate(len);
+    list.shrink_to(2 * len);
+    for (place, item) in list.iter_mut().enumerate() {
+        if !used.contains(place) {
+            *item = T::default();
+        }
+    }
 }
 
 /// Stores a value once, however many objects have it.

@@ -7,6 +7,8 @@ use std::hash::Hasher;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use crate::bitset::BitSet;
+
 /// A 128-bit fingerprint of a name. Equal names give equal IDs within one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(u64, u64);
@@ -129,7 +131,7 @@ impl From<VolumeId> for HoldId {
     }
 }
 
-/// A node's number, given when a fact first mentions its name and never given again.
+/// A node's number, given when a fact first mentions its name and given again once nothing refers to it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(u32);
 
@@ -148,7 +150,7 @@ impl NodeId {
     }
 }
 
-/// A pool's number, given when a fact first mentions its name and never given again.
+/// A pool's number, given when a fact first mentions its name and given again once nothing refers to it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PoolId(u32);
 
@@ -164,5 +166,22 @@ impl PoolId {
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+/// The nodes and pools that something refers to.
+#[derive(Debug)]
+pub(crate) struct NumbersInUse {
+    pub nodes: BitSet,
+    pub pools: BitSet,
+}
+
+impl NumbersInUse {
+    pub fn mark_nodes(&mut self, nodes: impl IntoIterator<Item = NodeId>) {
+        nodes.into_iter().for_each(|node| self.nodes.insert(node.index()));
+    }
+
+    pub fn mark_pools(&mut self, pools: impl IntoIterator<Item = PoolId>) {
+        pools.into_iter().for_each(|pool| self.pools.insert(pool.index()));
     }
 }

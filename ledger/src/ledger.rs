@@ -19,7 +19,7 @@ use crate::settings::Settings;
 use crate::state::{State, Transaction};
 use crate::time::Time;
 use crate::update::offers::{self, Withdrawal};
-use crate::update::{admissions, attempts, intake, reservations, volumes};
+use crate::update::{admissions, attempts, intake, names, reservations, volumes};
 use crate::view::{HoldView, PoolView, StuckResize};
 
 /// Everything that Headroom knows and has promised.
@@ -52,6 +52,9 @@ impl Ledger {
     /// Takes in a watcher's event.
     pub fn apply(&mut self, change: Change, now: Time) {
         self.transaction(now, |tx| intake::apply(tx, change));
+        if names::have_piled_up(&self.state) {
+            self.forget_unused_names(now);
+        }
     }
 
     /// Takes in a claim, PersistentVolume or class that was read directly, until the watcher catches up.
@@ -89,6 +92,14 @@ impl Ledger {
             self.transaction(now, |tx| intake::store(tx, object.removal()));
         }
         self.state.forget_unused_values();
+        if names::many_dangle(&self.state) {
+            self.forget_unused_names(now);
+        }
+    }
+
+    fn forget_unused_names(&mut self, now: Time) {
+        let awaited = self.refused_pods.nodes();
+        self.transaction(now, |tx| names::forget_unused(tx, awaited));
     }
 
     /// Says that the watches have delivered everything that was due by `time`. The default is for ever.

@@ -89,6 +89,13 @@ impl RefusedPods {
         now < self.contested_until || !self.pods.is_empty()
     }
 
+    /// The nodes that any of the pods waits for.
+    pub fn nodes(&self) -> BitSet {
+        let mut nodes = BitSet::default();
+        self.pods.iter().for_each(|refused| nodes.unite(&refused.nodes));
+        nodes
+    }
+
     pub fn forget(&mut self, id: PodId) {
         self.pods.retain(|refused| refused.id != id);
     }

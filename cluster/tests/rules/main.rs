@@ -6,6 +6,7 @@ mod drivers;
 mod evidence;
 mod excerpts;
 mod existing;
+mod forgetting;
 mod growth;
 mod guard;
 mod holds;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::part::{HoldPart, HoldState};
 use super::sizes::PoolSizes;
 use crate::bytes::Bytes;
-use crate::id::{PodId, PoolId, VolumeId};
+use crate::id::{NumbersInUse, PodId, PoolId, VolumeId};
 use crate::scheduling::Serial;
 use crate::time::Time;
 
@@ -92,6 +92,11 @@ impl Hold {
         let offer = self.offer.as_ref().map(|offer| &offer.part);
         let firm = self.derived.iter().chain(&self.admitted).chain(&self.narrowed);
         firm.chain(&self.reservation).chain(offer)
+    }
+
+    pub fn mark_numbers(&self, used: &mut NumbersInUse) {
+        self.parts().for_each(|part| part.sizes.mark_numbers(used));
+        used.mark_pools(self.covered.iter().copied());
     }
 
     fn parts_mut(&mut self) -> impl Iterator<Item = &mut HoldPart> {

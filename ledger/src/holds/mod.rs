@@ -23,7 +23,7 @@ use self::resizes::Resizes;
 use self::slot_offers::SlotOffers;
 use self::tally::Tally;
 use crate::collections::Map;
-use crate::id::HoldId;
+use crate::id::{HoldId, NumbersInUse};
 use crate::pools::Pools;
 use crate::pools::balance::Firmness;
 use crate::time::Time;
@@ -175,6 +175,16 @@ impl Holds {
 
     fn first_expired(&self, now: Time) -> Option<HoldId> {
         self.expiries.first().filter(|(expires, _)| *expires <= now).map(|&(_, id)| id)
+    }
+
+    pub fn mark_numbers(&self, used: &mut NumbersInUse) {
+        self.records.values().for_each(|hold| hold.mark_numbers(used));
+        self.attempts.iter().for_each(|(_, attempt)| used.nodes.unite(&attempt.nodes));
+        self.attach_offers.iter().for_each(|(_, offer)| used.nodes.unite(&offer.choices));
+        for (_, write) in self.guard.all_admitted() {
+            used.mark_nodes(write.node);
+            write.part.sizes.mark_numbers(used);
+        }
     }
 
     pub fn ask_to_confirm(&mut self, claim: Arc<str>) {

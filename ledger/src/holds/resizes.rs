@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::bitset::BitSet;
 use crate::id::{ClaimId, PoolId, VolumeId};
 use crate::view::StuckResize;
 
@@ -28,6 +29,10 @@ impl Resizes {
     /// Has the volume reviewed when the pool's free space next changes.
     pub fn watch(&mut self, pool: PoolId, volume: VolumeId) {
         self.to_review.insert((pool, volume));
+    }
+
+    pub fn forget_all_but(&mut self, used: &BitSet) {
+        self.to_review.retain(|(pool, _)| used.contains(pool.index()));
     }
 
     /// The review watches again those that still have to grow.

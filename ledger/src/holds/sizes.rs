@@ -2,7 +2,7 @@
 
 use crate::bitset::BitSet;
 use crate::bytes::Bytes;
-use crate::id::PoolId;
+use crate::id::{NumbersInUse, PoolId};
 
 /// The size held in each pool. Sizes differ only where extents do, so pools are grouped by size.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -62,6 +62,10 @@ impl PoolSizes {
 
     pub fn is_empty(&self) -> bool {
         self.groups.iter().all(|(_, pools)| pools.is_empty())
+    }
+
+    pub fn mark_numbers(&self, used: &mut NumbersInUse) {
+        self.groups.iter().for_each(|(_, pools)| used.pools.unite(pools));
     }
 
     pub fn keep_only(&mut self, kept: &BitSet) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::collections::Map;
-use crate::id::{ClaimId, Id, NodeId, PodId};
+use crate::id::{ClaimId, Id, NodeId, NumbersInUse, PodId};
 use crate::settings::DriverId;
 use crate::time::Time;
 
@@ -116,5 +116,13 @@ impl Attachments {
                 in_use.insert(claim, users - 1);
             }
         }
+        if in_use.is_empty() {
+            self.in_use.remove(&mounts.node);
+        }
+    }
+
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        used.mark_nodes(self.by_object.values().chain(self.limits.keys()).copied());
+        used.mark_nodes(self.pods.values().map(|mounts| mounts.node));
     }
 }

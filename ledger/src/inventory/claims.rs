@@ -6,7 +6,7 @@ use crate::bytes::Bytes;
 use crate::collections::{Interner, Map};
 use crate::details::{ClaimDetails, Terms};
 use crate::facts::Claim;
-use crate::id::{ClaimId, ClassId, Id, NodeId, VolumeId};
+use crate::id::{ClaimId, ClassId, Id, NodeId, NumbersInUse, VolumeId};
 use crate::settings::OFFER_TTL;
 use crate::time::Time;
 
@@ -203,6 +203,10 @@ impl Claims {
 
     pub(super) fn copy_pins_from(&mut self, other: &Self) {
         self.pinned.clone_from(&other.pinned);
+    }
+
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        used.mark_nodes(self.records.values().filter_map(|record| record.selected_node));
     }
 
     pub(super) fn forget_unused_values(&mut self) {

@@ -10,7 +10,7 @@ use crate::bytes::Bytes;
 use crate::collections::{Map, set_or_remove};
 use crate::details::ClassDetails;
 use crate::facts::{Claim, Class, Listed, Placement, Provider, ReplicaClass, ReplicaPool};
-use crate::id::{ClassId, Id, PoolId};
+use crate::id::{ClassId, Id, NumbersInUse, PoolId};
 use crate::settings::DriverId;
 
 /// A class with its details.
@@ -165,6 +165,13 @@ impl Classes {
             Placement::Replicated => Some(self.replica_pools.get(&Id::of(&self.replica_class(id)?.pool))?),
             _ => Some(&record.listed),
         }
+    }
+
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        for list in self.records.values().map(|record| &record.listed).chain(self.replica_pools.values()) {
+            used.mark_pools(list.positions.keys().flat_map(|&(group, pool)| [group, pool]));
+        }
+        self.eligible_nodes.values().for_each(|nodes| used.nodes.unite(nodes));
     }
 
     pub(super) fn set_details(&mut self, id: ClassId, details: ClassDetails) {

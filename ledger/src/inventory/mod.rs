@@ -12,6 +12,7 @@ pub(crate) mod direct_reads;
 mod excerpt;
 pub(crate) mod layouts;
 pub(crate) mod nodes;
+pub(crate) mod numbering;
 pub(crate) mod persistent_volumes;
 pub(crate) mod reports;
 pub(crate) mod snapshots;

@@ -3,10 +3,11 @@
 use std::ops::Index;
 use std::sync::Arc;
 
+use super::numbering::Numbering;
 use crate::bitset::BitSet;
 use crate::collections::Map;
 use crate::facts::Node;
-use crate::id::{Id, NodeId, PoolId, ZoneId};
+use crate::id::{Id, NodeId, NumbersInUse, PoolId, ZoneId};
 use crate::labels::{Labels, Selector};
 use crate::names::{NameIndex, NodeNames};
 
@@ -32,6 +33,7 @@ impl NodeRecord {
 pub(crate) struct Nodes {
     /// By node. The first is [`NodeId::UNKNOWN`].
     records: Vec<NodeRecord>,
+    numbering: Numbering,
     by_name: NameIndex,
     /// The nodes that have a Node object, by the object's ID.
     by_object: Map<Id, NodeId>,
@@ -39,8 +41,11 @@ pub(crate) struct Nodes {
 
 impl Default for Nodes {
     fn default() -> Self {
+        let mut numbering = Numbering::default();
+        numbering.give("");
         Self {
             records: vec![NodeRecord::default()],
+            numbering,
             by_name: NameIndex::default(),
             by_object: Map::default(),
         }
@@ -73,8 +78,37 @@ impl Nodes {
     }
 
     /// Every node but [`NodeId::UNKNOWN`].
-    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        (1..self.records.len()).map(NodeId::at)
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> {
+        (1..self.records.len()).filter(|&number| !self.numbering.is_vacant(number)).map(NodeId::at)
+    }
+
+    pub fn numbering(&self) -> &Numbering {
+        &self.numbering
+    }
+
+    /// How many names have neither a Node object nor a pool.
+    pub fn dangling(&self) -> usize {
+        self.numbering.count() - self.existing().count()
+    }
+
+    fn existing(&self) -> impl Iterator<Item = NodeId> {
+        let exists = |&node: &NodeId| self[node].labels.is_some() || !self[node].pools.is_empty();
+        (0..self.len()).map(NodeId::at).filter(exists)
+    }
+
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        used.mark_nodes([NodeId::UNKNOWN]);
+        used.mark_nodes(self.existing());
+        used.mark_nodes(self.by_object.values().copied());
+    }
+
+    pub(super) fn forget_all_but(&mut self, used: &BitSet) {
+        self.numbering.keep_only(used, &mut self.records, |record| &record.name);
+        self.by_name = NameIndex::default();
+        for number in used.iter().filter(|&number| number != NodeId::UNKNOWN.index()) {
+            self.by_name.insert(&self.records[number].name, number as u32);
+        }
+        self.by_object.shrink_to_fit();
     }
 
     /// Whether the node was deleted, or is missing from a cluster whose nodes are known.
@@ -93,9 +127,12 @@ impl Nodes {
         if known != NodeId::UNKNOWN {
             return known;
         }
-        let number = self.records.len();
+        let number = self.numbering.give(name);
         self.by_name.insert(name, number as u32);
-        self.records.push(NodeRecord { name: name.into(), ..NodeRecord::default() });
+        if number == self.records.len() {
+            self.records.push(NodeRecord::default());
+        }
+        self.records[number].name = name.into();
         NodeId::at(number)
     }
 

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Index;
 use std::sync::Arc;
 
+use super::numbering::Numbering;
+use crate::bitset::BitSet;
 use crate::bytes::Bytes;
-use crate::collections::Map;
+use crate::collections::{Map, keep_places};
 use crate::details::PoolDetails;
 use crate::facts::{PoolReport, Reach};
-use crate::id::{Id, NodeId, PoolId};
+use crate::id::{Id, NodeId, NumbersInUse, PoolId};
 use crate::labels::Selector;
 
 #[derive(Debug, Clone, Default)]
@@ -99,7 +101,10 @@ struct Filed {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Reports {
     records: Vec<PoolRecord>,
+    numbering: Numbering,
     by_name: Map<Arc<str>, PoolId>,
+    /// The pools whose details have come, and whose report is about to.
+    announced: BTreeSet<PoolId>,
     /// By pool, the latest last. Several objects may report on one pool for a while, and only the latest counts.
     filed: Vec<Vec<Filed>>,
     by_reporter: BTreeSet<(Id, PoolId)>,
@@ -121,14 +126,49 @@ impl Reports {
         if let Some(known) = self.find(name) {
             return known;
         }
-        let (id, name) = (PoolId::at(self.records.len()), Arc::<str>::from(name));
+        let (id, name) = (PoolId::at(self.numbering.give(name)), Arc::<str>::from(name));
         self.by_name.insert(name.clone(), id);
-        self.records.push(PoolRecord { name, ..PoolRecord::default() });
+        if id.index() == self.records.len() {
+            self.records.push(PoolRecord::default());
+        }
+        self.records[id.index()].name = name;
         id
+    }
+
+    pub fn numbering(&self) -> &Numbering {
+        &self.numbering
+    }
+
+    /// How many names have no report.
+    pub fn dangling(&self) -> usize {
+        self.numbering.count() - self.records.iter().filter(|record| record.report.is_some()).count()
+    }
+
+    /// Call it after all others have marked theirs, since a pool that is in use keeps its group and its thin pool.
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        used.mark_pools(self.by_reporter.iter().map(|&(_, pool)| pool));
+        used.mark_pools(self.announced.iter().copied());
+        let mut to_follow: Vec<PoolId> = used.pools.iter().map(PoolId::at).collect();
+        while let Some(pool) = to_follow.pop() {
+            for related in [self[pool].group, self[pool].thin_pool].into_iter().flatten() {
+                if !used.pools.contains(related.index()) {
+                    used.mark_pools([related]);
+                    to_follow.push(related);
+                }
+            }
+        }
+    }
+
+    pub(super) fn forget_all_but(&mut self, used: &BitSet) {
+        self.numbering.keep_only(used, &mut self.records, |record| &record.name);
+        keep_places(&mut self.filed, used, self.records.len());
+        self.by_name.retain(|_, pool| used.contains(pool.index()));
+        self.by_name.shrink_to_fit();
     }
 
     pub fn set_details(&mut self, details: PoolDetails) {
         let pool = self.intern(&details.name);
+        self.announced.insert(pool);
         let group = details.group.map(|name| self.intern(&name));
         let thin_pool = details.thin_pool.map(|name| self.intern(&name));
         let record = &mut self.records[pool.index()];
@@ -156,6 +196,7 @@ impl Reports {
             filed.reserve_exact(1);
             filed.push(Filed { reporter, report });
             self.by_reporter.insert((reporter, pool));
+            self.announced.remove(&pool);
             reported.push(pool);
         }
         pools.retain(|pool| !reported.contains(pool));
@@ -181,7 +222,12 @@ impl Reports {
 
     /// A copy that knows the present reports, but not who made them.
     pub(super) fn excerpt(&self) -> Self {
-        Self { records: self.records.clone(), by_name: self.by_name.clone(), ..Self::default() }
+        Self {
+            records: self.records.clone(),
+            numbering: self.numbering.clone(),
+            by_name: self.by_name.clone(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn selecting(&self) -> Vec<PoolId> {

@@ -20,7 +20,7 @@ use crate::details::ClassDetails;
 use crate::facts::{
     AttachLimits, Claim, Class, Mounts, Node, Placement, Provider, Reach, Replica, ReplicaClass, ReplicaPool,
 };
-use crate::id::{ClaimId, ClassId, HoldId, Id, NodeId, PodId, PoolId, VolumeId};
+use crate::id::{ClaimId, ClassId, HoldId, Id, NodeId, NumbersInUse, PodId, PoolId, VolumeId};
 use crate::settings::DriverId;
 use crate::time::Time;
 
@@ -194,6 +194,16 @@ impl Inventory {
         self.layouts.get(class, self.chooser())
     }
 
+    /// Call it after the holds have marked theirs.
+    pub fn mark_numbers(&self, used: &mut NumbersInUse) {
+        self.nodes.mark_numbers(used);
+        self.classes.mark_numbers(used);
+        self.claims.mark_numbers(used);
+        self.volumes.mark_numbers(used);
+        self.attachments.mark_numbers(used);
+        self.reports.mark_numbers(used);
+    }
+
     fn chooser(&self) -> Chooser<'_> {
         Chooser { classes: &self.classes, nodes: &self.nodes, reports: &self.reports }
     }
@@ -360,6 +370,12 @@ impl Inventory {
 
     pub fn set_listed(&mut self) {
         self.listed = true;
+    }
+
+    pub fn forget_all_but(&mut self, used: &NumbersInUse) {
+        self.nodes.forget_all_but(&used.nodes);
+        self.reports.forget_all_but(&used.pools);
+        self.layouts.clear();
     }
 
     pub fn forget_unused_values(&mut self) {

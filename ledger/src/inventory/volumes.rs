@@ -7,7 +7,7 @@ use crate::bytes::Bytes;
 use crate::collections::{Map, set_or_remove};
 use crate::details::Raid;
 use crate::facts::{Phase, VolumeSize};
-use crate::id::{NodeId, PoolId, VolumeId};
+use crate::id::{NodeId, NumbersInUse, PoolId, VolumeId};
 use crate::time::Time;
 
 #[derive(Debug, Clone)]
@@ -112,6 +112,11 @@ impl LogicalVolumes {
 
     pub fn tagged_on(&self, node: NodeId) -> Vec<VolumeId> {
         self.tagged.range((node, VolumeId::MIN)..=(node, VolumeId::MAX)).map(|&(_, id)| id).collect()
+    }
+
+    pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
+        used.mark_nodes(self.tagged.iter().map(|&(node, _)| node));
+        used.mark_pools(self.records.values().flat_map(|record| record.pools()).copied());
     }
 
     pub fn insert(&mut self, id: VolumeId, record: VolumeRecord) {

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use self::account::Account;
 use self::balance::{Balance, Deductions, Firmness, Outlook};
+use crate::bitset::BitSet;
 use crate::bytes::Bytes;
+use crate::collections::keep_places;
 use crate::facts::PoolReport;
 use crate::id::{PoolId, VolumeId};
 use crate::settings::Settings;
@@ -110,6 +112,36 @@ impl Pools {
             unaccounted: Bytes(view.unaccounted),
             spare: Bytes(view.spare),
         };
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// Leaves no trace of the other pools, whose numbers will be given again. `len` is one more than the highest.
+    pub fn forget_all_but(&mut self, used: &BitSet, len: usize) {
+        // Each field is named, so that a new one cannot be overlooked.
+        let Self {
+            balances,
+            deductions,
+            outlooks,
+            accounts,
+            next_doubt,
+            doubts,
+            touched,
+            to_review,
+            heard_through: _,
+            frozen: _,
+            changed: _,
+        } = self;
+        keep_places(balances, used, len);
+        keep_places(deductions, used, len);
+        keep_places(outlooks, used, len);
+        keep_places(accounts, used, len);
+        keep_places(next_doubt, used, len);
+        doubts.retain(|(_, pool)| used.contains(pool.index()));
+        touched.retain(|pool| used.contains(pool.index()));
+        to_review.retain(|pool| used.contains(pool.index()));
     }
 
     #[inline]

@@ -9,13 +9,15 @@
 //! 4. `charging`: a logical volume is stored and charged in one step.
 //!
 //! `offers`, `reservations` and `admissions` record what was granted to the scheduler, to callers of the reservation API
-//! and through the guard. `attempts` ends a pod's offers, and `stored_offers` hands them to a successor.
+//! and through the guard. `attempts` ends a pod's offers, and `stored_offers` hands them to a successor. `names` forgets the
+//! nodes and pools that nothing refers to.
 
 pub(crate) mod admissions;
 pub(crate) mod attempts;
 mod charging;
 mod claims;
 pub(crate) mod intake;
+pub(crate) mod names;
 pub(crate) mod offers;
 mod refresh;
 pub(crate) mod reservations;
