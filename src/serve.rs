@@ -39,6 +39,7 @@ pub async fn run(args: Args) -> Result<()> {
         Some(path) => Service::on_snapshot(options, &Dump::read(path).map_err(|why| anyhow!(why))?),
         None => Service::on_cluster(options, cluster_options(&config).await?),
     };
+    memory::return_large_blocks();
     actix::spawn(memory::keep_trimmed(service.clone()));
     service.set_guard(config.guard).await;
     let Config { listen, admission_listen, probes, tls, pool_metrics, .. } = config;

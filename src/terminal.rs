@@ -1,28 +1,8 @@
 //! Writing to a terminal text that others control.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
-/// Spells out the characters that a terminal would obey, newlines included, so that `text` stays one inert line.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_obeyed) {
-        return text.into();
-    }
-    let mut inert = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_obeyed(character) {
-            inert.extend(character.escape_default());
-        } else {
-            inert.push(character);
-        }
-    }
-    inert.into()
-}
-
-fn is_obeyed(character: char) -> bool {
-    let reorders_or_breaks = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    (character.is_control() && character != '\t') || reorders_or_breaks
-}
+pub use headroom_cluster::escape::printable;
 
 /// An error and its causes as one line. A cause that its parent already quotes is not repeated.
 pub fn one_line(error: &anyhow::Error) -> String {
@@ -58,11 +38,6 @@ pub fn reader_left(error: &anyhow::Error) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn control_characters_are_spelled_out() {
-        assert_eq!(printable("a\x1b[2J\r\n\u{9b}\u{202e}é\tz"), "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}é\tz");
-    }
 
     #[test]
     fn an_error_is_one_line_without_repeats() {

@@ -5,8 +5,12 @@ use headroom_ledger::facts::{Claim, Fact};
 pub use headroom_ledger::scheduling::ClaimWrite;
 
 use crate::builtin::claim::CLAIMS;
+use crate::census::Census;
 use crate::metadata::Identity;
 use crate::provisioners::Drivers;
+
+/// Bounds the memory that reading a claim takes. Real ones have about a hundred.
+const MAX_VALUES: usize = 200_000;
 
 /// What there is to check in a write that turns `old_object` into `object`; `None` if it can take no space.
 pub fn claim_write(
@@ -34,6 +38,9 @@ pub fn claim_write(
 
 /// The claim, its details and its version.
 fn read(drivers: &Drivers, json: &str) -> Result<(Claim, ClaimDetails, u64), String> {
+    if Census::of(json).values > MAX_VALUES {
+        return Err(format!("it has too many values: the limit is {MAX_VALUES}"));
+    }
     let identity = Identity::of(json)?;
     let facts = CLAIMS.changes(drivers, &identity, json, None)?.into_iter().map(|change| change.fact);
     match <[Fact; 2]>::try_from(Vec::from_iter(facts)) {

@@ -5,18 +5,23 @@ use std::path::Path;
 
 use headroom_ledger::facts::Change;
 use headroom_ledger::{Ledger, Settings, Time};
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use crate::kind::Kind;
 use crate::lenient;
 use crate::lenient::{JsonError, parse};
 use crate::metadata::Identity;
+use crate::names::MAX_NAME_BYTES;
 use crate::provisioners::Drivers;
-use crate::text::{self, EncodingError, YamlError};
+use crate::request_limits::{self, PastLimit, RequestLimits};
+use crate::text::{self, EncodingError};
+use crate::yaml::{self, Allowance, ConversionError};
 
 /// Room for a dump of 5,000 nodes with 150,000 pods.
 const MAX_BYTES: u64 = 2 << 30;
+
+/// What the anchors and aliases of a file may repeat, beyond the file's own size.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
 
 /// Lists within lists, as `kubectl get` writes for several kinds.
 const MAX_LIST_DEPTH: usize = 4;
@@ -70,7 +75,9 @@ enum ParseError {
     #[error(transparent)]
     Encoding(#[from] EncodingError),
     #[error(transparent)]
-    Yaml(#[from] YamlError),
+    Yaml(#[from] ConversionError),
+    #[error(transparent)]
+    Limit(#[from] PastLimit),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
     #[error(transparent)]
@@ -81,6 +88,8 @@ enum ParseError {
     NotAnObject,
     #[error("it has no kind")]
     NoKind,
+    #[error("its kind and apiVersion are longer than any can be")]
+    OverlongKind,
     #[error("lists are nested too deeply")]
     TooDeep,
     #[error("document {position}: {source}")]
@@ -111,51 +120,14 @@ impl Dump {
 
     /// Reads objects and Lists from one or more JSON or YAML documents.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        Self::from_bytes(bytes).map_err(|error| error.to_string())
+        Reader::default().read(bytes).map_err(|error| error.to_string())
     }
 
-    fn from_bytes(bytes: &[u8]) -> Result<Self, ParseError> {
-        let documents = documents(&text::unpasted(&text::to_text(bytes)?))?;
-        if documents.is_empty() {
-            return Err(ParseError::Empty);
-        }
-        let mut dump = Self::default();
-        for (index, json) in documents.into_iter().enumerate() {
-            dump.add(json, &Document::default(), 0)
-                .map_err(|error| ParseError::InDocument { position: index + 1, source: error.into() })?;
-        }
-        Ok(dump)
-    }
-
-    /// Adds an object, or the items of a list. `list` is the list that it stands in.
-    fn add(&mut self, json: Box<RawValue>, list: &Document, depth: usize) -> Result<(), ParseError> {
-        if !json.get().starts_with('{') {
-            return Err(ParseError::NotAnObject);
-        }
-        let mut document: Document = parse(json.get())?;
-        // The API server leaves the kind out of the items of a typed list.
-        if document.kind.is_empty() {
-            document.kind = list.kind.strip_suffix("List").unwrap_or_default().into();
-            document.api_version.clone_from(&list.api_version);
-        }
-        match document.items.take() {
-            Some(_) if depth == MAX_LIST_DEPTH => return Err(ParseError::TooDeep),
-            Some(items) => {
-                drop(json);
-                if let Some(kind) = document.kind.strip_suffix("List").filter(|_| items.is_empty()) {
-                    self.listed.push((document.api_version.clone(), kind.into()));
-                }
-                for (index, item) in items.into_iter().enumerate() {
-                    self.add(item, &document, depth + 1)
-                        .map_err(|error| ParseError::InItem { position: index + 1, source: error.into() })?;
-                }
-            }
-            None if document.kind.is_empty() => return Err(ParseError::NoKind),
-            None => {
-                self.objects.push(Object { api_version: document.api_version, kind: document.kind, json })
-            }
-        }
-        Ok(())
+    /// As [`Dump::parse`], within the limits on a request to the service.
+    #[doc(hidden)]
+    pub fn parse_request(bytes: &[u8]) -> Result<Self, String> {
+        let reader = Reader { limits: Some(RequestLimits::default()), ..Reader::default() };
+        reader.read(bytes).map_err(|error| error.to_string())
     }
 
     /// Whether the kind existed where the objects were taken.
@@ -206,17 +178,106 @@ fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
     if bytes.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
 }
 
-/// Each document of the text, as JSON.
-fn documents(text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
-    if !text.trim_start().starts_with('{') {
-        return yaml_documents(text);
-    }
-    // JSON with comments or trailing commas is often still YAML.
-    let as_json: Result<Vec<_>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    as_json.or_else(|error| yaml_documents(text).map_err(|_| error.into()))
+/// A dump in the making.
+#[derive(Default)]
+struct Reader {
+    dump: Dump,
+    /// `None` for a file.
+    limits: Option<RequestLimits>,
 }
 
-fn yaml_documents(text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
-    let values: Vec<Value> = text::yaml_documents(text)?;
-    values.iter().filter(|value| !value.is_null()).map(|value| Ok(to_raw_value(value)?)).collect()
+impl Reader {
+    fn read(mut self, bytes: &[u8]) -> Result<Dump, ParseError> {
+        let documents = self.documents(&text::unpasted(&text::to_text(bytes)?))?;
+        if documents.is_empty() {
+            return Err(ParseError::Empty);
+        }
+        for (index, json) in documents.into_iter().enumerate() {
+            self.add(json, &Document::default(), 0)
+                .map_err(|error| ParseError::InDocument { position: index + 1, source: error.into() })?;
+        }
+        Ok(self.dump)
+    }
+
+    /// Each document of the text, as JSON.
+    fn documents(&mut self, text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
+        if !text.trim_start().starts_with('{') {
+            return self.yaml_documents(text);
+        }
+        let mut documents = Vec::new();
+        for json in serde_json::Deserializer::from_str(text).into_iter() {
+            match json {
+                Ok(json) => documents.push(self.counted(json)?),
+                // JSON with comments or trailing commas is often still YAML.
+                Err(not_json) => {
+                    return self.yaml_documents(text).map_err(|error| match error {
+                        ParseError::Yaml(error) if error.is_of_syntax() => not_json.into(),
+                        error => error,
+                    });
+                }
+            }
+        }
+        Ok(documents)
+    }
+
+    fn yaml_documents(&mut self, text: &str) -> Result<Vec<Box<RawValue>>, ParseError> {
+        let allowance = match self.limits {
+            Some(_) => request_limits::YAML_ALLOWANCE,
+            None => Allowance { repeated_bytes: text.len() + MAX_REPEATED_BYTES, values: usize::MAX },
+        };
+        let documents = yaml::to_json(text, allowance)?;
+        documents.into_iter().map(|json| self.counted(RawValue::from_string(json)?)).collect()
+    }
+
+    fn counted(&mut self, document: Box<RawValue>) -> Result<Box<RawValue>, ParseError> {
+        if let Some(limits) = &mut self.limits {
+            limits.count_document(document.get())?;
+        }
+        Ok(document)
+    }
+
+    /// Adds an object, or the items of a list. `list` is the list that it stands in.
+    fn add(&mut self, json: Box<RawValue>, list: &Document, depth: usize) -> Result<(), ParseError> {
+        if !json.get().starts_with('{') {
+            return Err(ParseError::NotAnObject);
+        }
+        let mut document: Document = parse(json.get())?;
+        // Each item of a list may get a copy of them.
+        if document.kind.len() + document.api_version.len() > 2 * MAX_NAME_BYTES {
+            return Err(ParseError::OverlongKind);
+        }
+        // The API server leaves the kind out of the items of a typed list.
+        if document.kind.is_empty() {
+            document.kind = list.kind.strip_suffix("List").unwrap_or_default().into();
+            document.api_version.clone_from(&list.api_version);
+        }
+        match document.items.take() {
+            Some(_) if depth == MAX_LIST_DEPTH => Err(ParseError::TooDeep),
+            Some(items) => {
+                drop(json);
+                if let Some(kind) = document.kind.strip_suffix("List").filter(|_| items.is_empty()) {
+                    self.dump.listed.push((document.api_version.clone(), kind.into()));
+                }
+                for (index, item) in items.into_iter().enumerate() {
+                    self.add(item, &document, depth + 1)
+                        .map_err(|error| ParseError::InItem { position: index + 1, source: error.into() })?;
+                }
+                Ok(())
+            }
+            None if document.kind.is_empty() => Err(ParseError::NoKind),
+            None => self.add_object(Object { api_version: document.api_version, kind: document.kind, json }),
+        }
+    }
+
+    fn add_object(&mut self, object: Object) -> Result<(), ParseError> {
+        if let Some(limits) = &mut self.limits {
+            // A chart's definitions can be larger than any workload, and ask for no storage.
+            if object.kind == "CustomResourceDefinition" {
+                return Ok(());
+            }
+            limits.count_object(&object.kind, object.json.get())?;
+        }
+        self.dump.objects.push(object);
+        Ok(())
+    }
 }

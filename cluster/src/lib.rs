@@ -6,9 +6,13 @@
 #[doc(hidden)]
 pub mod admission;
 mod builtin;
+#[doc(hidden)]
+pub mod census;
 mod drivers;
 pub mod dump;
 mod error;
+#[doc(hidden)]
+pub mod escape;
 #[doc(hidden)]
 pub mod follow;
 #[doc(hidden)]
@@ -24,6 +28,7 @@ pub mod pager;
 mod provisioners;
 pub mod quantity;
 mod quota;
+mod request_limits;
 pub mod resources;
 #[doc(hidden)]
 pub mod scheduler;
@@ -31,6 +36,7 @@ mod selector;
 mod shape;
 mod storage_class;
 pub mod text;
+mod yaml;
 
 pub use builtin::claim::CLAIMS;
 pub use builtin::class::STORAGE_CLASSES;

@@ -1,5 +1,7 @@
 //! Kubernetes' syntax for names and labels.
 
+use std::borrow::Cow;
+
 pub use headroom_ledger::short_name;
 
 /// The longest name that any object can have.
@@ -7,6 +9,14 @@ pub const MAX_NAME_BYTES: usize = 253;
 
 /// The longest DNS label, and the longest value of an object's label.
 pub const MAX_LABEL_BYTES: usize = 63;
+
+/// The name by which one object refers to another. A text that is too long to be one is cut, and still names nothing.
+pub(crate) fn reference(text: &str) -> Cow<'_, str> {
+    if text.len() <= MAX_NAME_BYTES {
+        return text.into();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(MAX_NAME_BYTES)]).into()
+}
 
 /// Whether `text` can name a namespace or a Service.
 pub fn is_dns_label(text: &str) -> bool {

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 
+/// Each costs the parser about 200 bytes. A class of 5,000 pools that share one alias repeats a fifth of these.
+const MAX_REPEATED_EVENTS: usize = 100_000;
+
 /// Why bytes are not text.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EncodingError {
@@ -55,15 +58,19 @@ pub fn unpasted(text: &str) -> Cow<'_, str> {
 }
 
 fn yaml_options(text: &str) -> serde_saphyr::Options {
-    // The size is bounded by the caller; the limits on nesting and on aliases stay.
+    // The size is bounded by the caller. What aliases repeat must be in proportion to it, since there may be many
+    // such texts: any StorageClass can have one.
+    let repeated_events = (text.len() / 2 + 1000).min(MAX_REPEATED_EVENTS);
     let budget = serde_saphyr::budget! {
         max_events: usize::MAX,
         max_nodes: usize::MAX,
         max_documents: usize::MAX,
-        // Aliases repeat text, and must not turn a small file into gigabytes.
-        max_total_scalar_bytes: text.len().saturating_mul(2).saturating_add(16 << 20),
+        max_recorded_anchor_events: repeated_events,
+        max_total_scalar_bytes: text.len().saturating_mul(8).saturating_add(64 << 10),
+        enforce_alias_anchor_ratio: false,
     };
-    serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false }
+    let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: repeated_events };
+    serde_saphyr::options! { budget: budget, alias_limits: aliases, strict_booleans: true, with_snippet: false }
 }
 
 /// Parses one YAML document. The error is one line.
@@ -80,7 +87,7 @@ pub(crate) fn yaml_document<T: DeserializeOwned>(text: &str) -> Result<T, YamlEr
     serde_saphyr::from_str_with_options(text, yaml_options(text)).map_err(|error| YamlError(error.into()))
 }
 
-pub(crate) fn yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> {
+fn yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> {
     serde_saphyr::from_multiple_with_options(text, yaml_options(text))
         .map_err(|error| YamlError(error.into()))
 }

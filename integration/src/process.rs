@@ -171,8 +171,21 @@ impl Process {
 
     /// The program's resident memory in bytes (Linux only).
     pub fn resident_bytes(&self) -> Result<u64> {
+        self.memory_figure("VmRSS:")
+    }
+
+    /// The most resident memory that the program has had, in bytes (Linux only).
+    #[doc(hidden)]
+    pub fn peak_resident_bytes(&self) -> Result<u64> {
+        self.memory_figure("VmHWM:")
+    }
+
+    fn memory_figure(&self, label: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(label))
+            .with_context(|| format!("no {label}"))?;
         Ok(line.trim().trim_end_matches(" kB").parse::<u64>()? * 1024)
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use headroom_cluster::escape;
 use serde::Serialize;
 
 use super::page::{DIM, Page, Text};
@@ -70,7 +71,7 @@ impl Output {
 
     fn render<T: Serialize>(&self, answer: &T, draw: impl Fn(&mut Page, &T)) -> Result<String> {
         Ok(match self.output {
-            Format::Json => serde_json::to_string_pretty(answer)? + "\n",
+            Format::Json => escape::json(&serde_json::to_string_pretty(answer)?).into_owned() + "\n",
             Format::Yaml => serde_saphyr::to_string(answer)?,
             Format::Table | Format::Wide => {
                 let mut page = if self.output == Format::Wide { Page::wide() } else { Page::default() };

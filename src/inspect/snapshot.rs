@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use headroom_cluster::dump::Dump;
+use headroom_cluster::escape;
 use headroom_cluster::inquiry::{Excerpter, counted, kinds_that_name_drivers};
 use headroom_cluster::scheduler;
 use serde_json::{Value, json};
@@ -49,7 +50,8 @@ pub async fn run(args: Args) -> Result<()> {
         }
         Format::Json => {
             // One object on each line, for grep and diff.
-            let lines: Vec<String> = items.iter().map(Value::to_string).collect();
+            let lines: Vec<String> =
+                items.iter().map(|item| escape::json(&item.to_string()).into_owned()).collect();
             format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n", lines.join(",\n"))
         }
     };

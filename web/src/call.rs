@@ -9,7 +9,7 @@ use headroom_actors::{Denial, Service};
 use slog::Logger;
 
 use crate::answer::Answer;
-use crate::body::BodyBudget;
+use crate::budget::Budget;
 use crate::error::RequestError;
 use crate::forward::{self, ForwardError, Forwarder};
 use crate::shared::Shared;
@@ -23,7 +23,7 @@ const LEADER_IS_SILENT: &str = "no leader can be reached: the replica that holds
 pub(crate) struct Worker {
     pub shared: Data<Shared>,
     pub forwarder: Forwarder,
-    pub body_budget: BodyBudget,
+    pub budget: Budget,
 }
 
 pub(crate) struct Call<'a> {

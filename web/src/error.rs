@@ -5,6 +5,7 @@ use std::num::ParseIntError;
 use actix_web::error::QueryPayloadError;
 use actix_web::http::StatusCode;
 use headroom_actors::Denial;
+use headroom_cluster::escape::printable;
 use headroom_cluster::inquiry::{PlanError, pod_not_found};
 use headroom_ledger::Bytes;
 use tokio::task::JoinError;
@@ -32,7 +33,7 @@ pub(crate) enum RequestError {
     #[error(transparent)]
     BodyTooSlow(BodyError),
     #[error(transparent)]
-    TooManyBodies(BodyError),
+    Overloaded(BodyError),
     #[error("bad request: {0}")]
     BadBody(#[source] BodyError),
 
@@ -128,7 +129,7 @@ impl RequestError {
             Self::Question(error) => error.status(),
             Self::Stopping
             | Self::NotReady(_)
-            | Self::TooManyBodies(_)
+            | Self::Overloaded(_)
             | Self::Denied(_)
             | Self::Plan(PlanError::OutOfTime) => StatusCode::SERVICE_UNAVAILABLE,
             Self::BadSchedulerBody(_) | Self::Undecodable(_) | Self::NotScored(_) | Self::Encoding(_) => {
@@ -155,7 +156,11 @@ impl RequestError {
 
     /// One line of text.
     pub fn into_answer(self) -> Answer {
-        Answer { status: self.status(), outcome: self.outcome(), ..Answer::text(format!("{self}\n")) }
+        Answer {
+            status: self.status(),
+            outcome: self.outcome(),
+            ..Answer::text(format!("{}\n", printable(&self.to_string())))
+        }
     }
 }
 

@@ -3,13 +3,14 @@
 
 use std::time::Instant;
 
-use actix_web::web::{self, Data, Payload};
+use actix_web::web::{self, Bytes, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use headroom_actors::DEADLINE;
-use slog::{Logger, o};
+use slog::{Logger, o, warn};
 
 use crate::answer::{Answer, RequestOutcome};
-use crate::body::BodyError;
+use crate::body::{self, BodyError};
+use crate::budget::Lease;
 use crate::call::{Call, Worker};
 use crate::error::RequestError;
 use crate::forward;
@@ -38,7 +39,11 @@ pub(crate) fn handled_by(route: Route, handler: impl Handler) -> actix_web::Rout
 /// Answers 405 without reading the body, and counts the request under `route`.
 pub(crate) fn method_not_allowed(route: Route) -> actix_web::Route {
     web::to(move |request: HttpRequest, worker: Data<Worker>| async move {
-        Exchange::begin(route, &request, &worker).finish(0, Err(RequestError::NotPost))
+        Exchange::begin(route, &request, &worker).finish(
+            0,
+            Err(RequestError::NotPost),
+            worker.budget.lease(0),
+        )
     })
 }
 
@@ -60,36 +65,52 @@ impl<'a> Exchange<'a> {
     }
 
     async fn answer(&self, mut payload: Payload, handler: impl Handler) -> HttpResponse {
-        let budget = &self.worker.body_budget;
-        let body = match budget.read(self.request, &mut payload, self.route.body_limit()).await {
+        let mut lease = self.worker.budget.lease(body::declared_length(self.request).unwrap_or(0));
+        let body = match self.read_and_make_room(&mut payload, &mut lease).await {
             Ok(body) => body,
-            Err(error) => return self.finish(0, self.answer_without_body(error)),
+            Err(error) => return self.finish(0, self.answer_without_body(error), lease),
         };
         let call = Call {
             worker: self.worker,
             request: self.request,
-            body: &body.bytes,
+            body: &body,
             deadline: self.began + forward::time_left(self.request).unwrap_or(DEADLINE),
             log: &self.log,
         };
-        self.finish(body.bytes.len(), handler(&call).await)
+        let answer = handler(&call).await;
+        let request_size = body.len();
+        drop(body);
+        self.finish(request_size, answer, lease)
+    }
+
+    async fn read_and_make_room(&self, payload: &mut Payload, lease: &mut Lease) -> Result<Bytes, BodyError> {
+        let body = body::read(self.request, payload, self.route.body_limit(), lease).await?;
+        lease.grow_to(body.len() + self.route.working_memory(&body)).await?;
+        Ok(body)
     }
 
     fn answer_without_body(&self, error: BodyError) -> Result<Answer, RequestError> {
         match error {
             // Any other status than 200 would make the scheduler place the pod unchecked.
-            BodyError::Overloaded if self.route == Route::Filter => {
+            BodyError::Overloaded(_) | BodyError::Stalled(_) if self.route == Route::Filter => {
+                // A reason can be given only for a node, and none is known yet.
+                warn!(self.log, "filter shed"; "why" => %error);
                 self.worker.shared.service.owe_wake_up();
                 Ok(Answer::json(NO_NODES).counted_as(RequestOutcome::Unavailable))
             }
-            BodyError::Overloaded => Err(RequestError::TooManyBodies(error)),
+            BodyError::Overloaded(_) | BodyError::Stalled(_) => Err(RequestError::Overloaded(error)),
             BodyError::TooSlow => Err(RequestError::BodyTooSlow(error)),
             _ if self.route.is_for_scheduler() => Err(RequestError::BadSchedulerBody(error)),
             _ => Err(RequestError::BadBody(error)),
         }
     }
 
-    fn finish(&self, request_size: usize, answer: Result<Answer, RequestError>) -> HttpResponse {
+    fn finish(
+        &self,
+        request_size: usize,
+        answer: Result<Answer, RequestError>,
+        lease: Lease,
+    ) -> HttpResponse {
         let answer = answer.unwrap_or_else(RequestError::into_answer);
         let access = Access {
             route: self.route,
@@ -99,6 +120,6 @@ impl<'a> Exchange<'a> {
             took: self.began.elapsed(),
         };
         self.worker.shared.telemetry.record(&self.log, &access);
-        answer.into_response()
+        answer.into_response(lease)
     }
 }

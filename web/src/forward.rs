@@ -9,9 +9,11 @@ use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use actix_web::http::header::HeaderValue;
 use actix_web::web::Bytes;
+use futures::{StreamExt, TryStreamExt};
 use headroom_actors::DEADLINE;
 use http::Uri;
 use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper_openssl::SslStream;
 use hyper_openssl::client::legacy::MaybeHttpsStream;
 use hyper_util::client::legacy::Client;
@@ -23,6 +25,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt, service_fn};
 
 use crate::answer::{Answer, RequestOutcome};
+use crate::content::{Abandoned, Content, LongContent};
 use crate::route::Route;
 use crate::tls::Tls;
 
@@ -36,6 +39,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const STATUS_TIMEOUT: Duration = CONNECT_TIMEOUT.saturating_mul(2);
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 const IDLE_CONNECTIONS: usize = 16;
+
+/// The reply for 5,000 names, and about what hyper buffers of a longer one.
+const READ_WHOLE_BYTES: usize = 1 << 20;
 
 /// Shorter than the leader's [`IDLE_TIME`](crate::limits::IDLE_TIME), so that a request never races its close.
 const IDLE_TIME: Duration = Duration::from_secs(90);
@@ -81,6 +87,8 @@ impl Forwarder {
         let client = Client::builder(TokioExecutor::new())
             .pool_max_idle_per_host(IDLE_CONNECTIONS)
             .pool_idle_timeout(IDLE_TIME)
+            // Otherwise hyper copies each body into one buffer with its head.
+            .http1_writev(true)
             .pool_timer(TokioTimer::new())
             .build(PeerConnector::new(connector));
         Self { client, reported_at: Cell::new(None) }
@@ -126,7 +134,7 @@ impl Forwarder {
 
     async fn exchange(&self, request: http::Request<Full<Bytes>>) -> Result<Answer, ForwardError> {
         let (head, body) = self.client.request(request).await?.into_parts();
-        let body = body.collect().await?.to_bytes();
+        let body = content_of(body).await?;
         if head.status == http::StatusCode::MISDIRECTED_REQUEST {
             return Err(ForwardError::NotLeader);
         }
@@ -140,6 +148,17 @@ impl Forwarder {
             _ => Err(ForwardError::InvalidHead),
         }
     }
+}
+
+/// An answer of the usual size is read whole, so that the request can be tried again if it breaks off. A larger one
+/// is passed on as it comes.
+async fn content_of(body: Incoming) -> Result<Content, hyper::Error> {
+    let length = body.size_hint().exact().map(|length| length as usize);
+    if length.is_some_and(|length| length <= READ_WHOLE_BYTES) {
+        return Ok(body.collect().await?.to_bytes().into());
+    }
+    let chunks = TryStreamExt::map_err(body.into_data_stream(), |_| Abandoned).boxed();
+    Ok(Content::Long(LongContent { chunks, length, memory: READ_WHOLE_BYTES }))
 }
 
 fn uri_at(leader: &str, path: &str) -> Result<Uri, http::Error> {

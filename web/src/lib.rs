@@ -6,7 +6,9 @@
 mod address;
 mod answer;
 mod body;
+mod budget;
 mod call;
+mod content;
 mod error;
 mod exchange;
 mod forward;

@@ -5,6 +5,7 @@ use actix_web::HttpResponse;
 use actix_web::web::{self, Data, ServiceConfig};
 
 use crate::answer::Answer;
+use crate::budget::Budget;
 use crate::error::RequestError;
 use crate::route::exactly;
 use crate::scrape;
@@ -17,11 +18,11 @@ pub(crate) fn configure(app: &mut ServiceConfig) {
         .default_service(web::to(unknown_path));
 }
 
-async fn health() -> HttpResponse {
-    Answer::text("ok").into_response()
+async fn health(budget: Data<Budget>) -> HttpResponse {
+    Answer::text("ok").into_response(budget.lease(0))
 }
 
-async fn readiness(shared: Data<Shared>) -> HttpResponse {
+async fn readiness(shared: Data<Shared>, budget: Data<Budget>) -> HttpResponse {
     let service = &shared.service;
     let answer = if shared.is_stopping() {
         RequestError::Stopping.into_answer()
@@ -30,9 +31,9 @@ async fn readiness(shared: Data<Shared>) -> HttpResponse {
     } else {
         Answer::text("ok")
     };
-    answer.into_response()
+    answer.into_response(budget.lease(0))
 }
 
-async fn unknown_path() -> HttpResponse {
-    RequestError::UnknownPath.into_answer().into_response()
+async fn unknown_path(budget: Data<Budget>) -> HttpResponse {
+    RequestError::UnknownPath.into_answer().into_response(budget.lease(0))
 }

@@ -63,6 +63,27 @@ impl Route {
             _ => limits::OTHER_BODY,
         }
     }
+
+    /// An estimate of the memory that handling this body and encoding the answer take, beyond the body itself.
+    pub fn working_memory(self, body: &[u8]) -> usize {
+        /// A name's place in the request, its verdict, and what the reply puts around it.
+        const BYTES_PER_ENTRY: usize = 48;
+        match self {
+            Self::Cache => limits::CACHE_MEMORY,
+            Self::Stat | Self::Pools => limits::REPORT_MEMORY,
+            Self::Classes | Self::Accounts | Self::Explain | Self::Plan => limits::QUESTION_MEMORY,
+            Self::Status | Self::PageFile | Self::PageStatus | Self::Unknown => 0,
+            Self::Filter
+            | Self::Prioritize
+            | Self::Preempt
+            | Self::FilterAndScore
+            | Self::Narrow
+            | Self::Admission => {
+                let entries = memchr::memchr_iter(b',', body).count().min(limits::NODES);
+                (3 * body.len()).min(2 * limits::NAME_BYTES) + entries * BYTES_PER_ENTRY
+            }
+        }
+    }
 }
 
 /// The resource at `path`, spelled just so: actix-web alone would also take `/st%61tus` for `/status`.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use headroom_actors::Service;
+use headroom_cluster::escape::printable;
 use headroom_ledger::view::PoolView;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -13,6 +14,9 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use crate::answer::Answer;
+use crate::budget::Budget;
+use crate::error::RequestError;
+use crate::limits;
 use crate::shared::Shared;
 
 /// A scrape goes without the pools rather than wait longer for the actor.
@@ -23,7 +27,11 @@ const POOLS_TIMEOUT: Duration = Duration::from_secs(2);
 const TEXT_BYTES_WITHOUT_POOLS: usize = 256 << 10;
 const TEXT_BYTES_PER_POOL: usize = 1 << 10;
 
-pub(crate) async fn metrics(shared: Data<Shared>) -> HttpResponse {
+pub(crate) async fn metrics(shared: Data<Shared>, budget: Data<Budget>) -> HttpResponse {
+    let mut lease = budget.lease(0);
+    if let Err(error) = lease.grow_to(limits::REPORT_MEMORY).await {
+        return RequestError::Overloaded(error.into()).into_answer().into_response(lease);
+    }
     let service = &shared.service;
     let pools = if shared.pool_metrics { pools_in_time(service).await } else { Vec::new() };
     let mut text = String::with_capacity(TEXT_BYTES_WITHOUT_POOLS + pools.len() * TEXT_BYTES_PER_POOL);
@@ -37,9 +45,7 @@ pub(crate) async fn metrics(shared: Data<Shared>) -> HttpResponse {
     if prometheus_text::encode(&mut text, &registry).is_err() {
         return HttpResponse::InternalServerError().finish();
     }
-    // actix-web copies a body that has spare capacity, and the text of 5,000 pools takes over 2 MiB.
-    text.shrink_to_fit();
-    Answer::ok("text/plain; version=0.0.4; charset=utf-8", text).into_response()
+    Answer::ok("text/plain; version=0.0.4; charset=utf-8", text).into_response(lease)
 }
 
 /// Empty if the actor is too busy: the other metrics matter most just then.
@@ -61,6 +67,7 @@ impl Collector for PoolGauges {
         for pool in &self.0 {
             // A pool that several nodes share is one series, so that sums stay right.
             let node = if let [node] = &pool.nodes[..] { node } else { "" };
+            let (name, node) = (printable(&pool.name), printable(node));
             let parts = [
                 ("total", pool.total),
                 ("volumes", pool.volumes),
@@ -70,7 +77,7 @@ impl Collector for PoolGauges {
             ];
             for (part, bytes) in parts {
                 family
-                    .encode_family(&[("pool", &*pool.name), ("node", node), ("part", part)])?
+                    .encode_family(&[("pool", &*name), ("node", &*node), ("part", part)])?
                     .encode_gauge(&bytes)?;
             }
         }

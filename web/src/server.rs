@@ -12,7 +12,7 @@ use openssl::error::ErrorStack;
 use slog::Logger;
 
 use crate::address::{self, ListenError};
-use crate::body::BodyBudget;
+use crate::budget::Budget;
 use crate::call::Worker;
 use crate::forward::Forwarder;
 use crate::routes::Readings;
@@ -81,7 +81,7 @@ enum PortError {
 struct PortRules {
     callers: Callers,
     workers: usize,
-    body_budget: BodyBudget,
+    budget: Budget,
 }
 
 /// A server that is listening.
@@ -126,7 +126,7 @@ fn serve_api(address: &str, tls: Option<Tls>, shared: Data<Shared>) -> Result<Po
     let rules = PortRules {
         callers: Callers::Verified,
         workers: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS)),
-        body_budget: BodyBudget::new(limits::SMALL_BODIES_IN_MEMORY, limits::LARGE_BODIES_IN_MEMORY),
+        budget: Budget::new(limits::SMALL_REQUESTS_MEMORY, limits::LARGE_REQUESTS_MEMORY),
     };
     let readings = Readings::default();
     serve_routes(address, tls, shared, rules, move |app| routes::configure(app, readings.clone()))
@@ -136,7 +136,7 @@ fn serve_admission(address: &str, tls: Option<Tls>, shared: Data<Shared>) -> Res
     let rules = PortRules {
         callers: Callers::Anyone,
         workers: 1,
-        body_budget: BodyBudget::new(limits::ADMISSION_BODIES_IN_MEMORY, limits::ADMISSION_BODIES_IN_MEMORY),
+        budget: Budget::new(limits::ADMISSION_MEMORY, limits::ADMISSION_MEMORY),
     };
     serve_routes(address, tls, shared, rules, routes::configure_admission)
 }
@@ -148,13 +148,13 @@ fn serve_routes(
     rules: PortRules,
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
 ) -> Result<Port, PortError> {
-    let PortRules { callers, workers, body_budget } = rules;
+    let PortRules { callers, workers, budget } = rules;
     let listener = address::listen(address)?;
     let address = listener.local_addr()?;
     let acceptor = tls.as_ref().map(|tls| tls.acceptor(callers)).transpose()?;
     let app = move || {
         let forwarder = Forwarder::new(tls.clone());
-        let worker = Worker { shared: shared.clone(), forwarder, body_budget: body_budget.clone() };
+        let worker = Worker { shared: shared.clone(), forwarder, budget: budget.clone() };
         App::new().app_data(Data::new(worker)).configure(&routes)
     };
     let server = HttpServer::new(app)
@@ -181,7 +181,9 @@ fn serve_routes(
 fn serve_probes(address: &str, shared: Data<Shared>) -> Result<Port, PortError> {
     let listener = address::listen(address)?;
     let address = listener.local_addr()?;
-    let app = move || App::new().app_data(shared.clone()).configure(probes::configure);
+    let budget = Data::new(Budget::new(limits::REPORT_MEMORY, 2 * limits::REPORT_MEMORY));
+    let app =
+        move || App::new().app_data(shared.clone()).app_data(budget.clone()).configure(probes::configure);
     let server = HttpServer::new(app).workers(1).disable_signals().listen(listener)?.run();
     Ok(Port::spawn(address, server))
 }

@@ -103,7 +103,7 @@ impl Access<'_> {
             "url" => %request.uri().path_and_query().map_or("", |path| path.as_str()).escape_debug(),
             "http_host" => header(header::HOST).or(request.uri().host()),
             "request_size" => self.request_size,
-            "response_size" => self.answer.body.len(),
+            "response_size" => self.answer.body.length(),
             "remote_ipaddr" => request.peer_addr().map(|peer| peer.ip().to_canonical().to_string()),
             "http_user_agent" => header(header::USER_AGENT),
         );

@@ -1,7 +1,5 @@
 //! PersistentVolumeClaims.
 
-use std::sync::Arc;
-
 use headroom_ledger::Id;
 use headroom_ledger::details::{ClaimDetails, Details, Resize, Terms};
 use headroom_ledger::facts::{Claim, DataSource, Fact};
@@ -11,6 +9,7 @@ use crate::error::ObjectError;
 use crate::kind::{CORE, Context, Facts, Kind, Resource};
 use crate::lenient::{Quantity, Text};
 use crate::metadata::{ANNOTATIONS, Metadata};
+use crate::names::reference;
 use crate::selector::LabelSelector;
 use crate::shape::{Shape, Shaped, object_fields};
 
@@ -150,12 +149,12 @@ impl Resource for ClaimObject {
         let claim = Claim {
             own_volume: own_volume(if metadata.uid.is_empty() { &name } else { &metadata.uid }),
             name: name.into(),
-            bound_to: (!spec.volume.is_empty()).then(|| (*spec.volume).into()),
-            class: (!class.is_empty()).then(|| class.into()),
+            bound_to: (!spec.volume.is_empty()).then(|| (*reference(&spec.volume)).into()),
+            class: (!class.is_empty()).then(|| reference(class).into()),
             provider: context.drivers.provider(provisioner.unwrap_or_default()),
             request: spec.resources.requests.storage.0,
             block_mode: spec.mode == "Block",
-            selected_node: metadata.annotation(SELECTED_NODE).map(Arc::from),
+            selected_node: metadata.annotation(SELECTED_NODE).map(|name| reference(name).into()),
             deleting: metadata.deletion.is_some(),
             source: self.source_to_copy().map(Box::new),
         };

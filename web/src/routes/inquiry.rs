@@ -146,7 +146,7 @@ impl<'a> Inquiry<'a> {
         let namespace = self.namespace().to_owned();
         let drivers = self.call.service().drivers().clone();
         let read = move || {
-            let manifests = Dump::parse(&body).map_err(QuestionError::NotManifests)?;
+            let manifests = Dump::parse_request(&body).map_err(QuestionError::NotManifests)?;
             Question::about_manifests(&manifests, &drivers, &namespace, replicas)
                 .map_err(QuestionError::Unanswerable)
         };

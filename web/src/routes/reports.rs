@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use headroom_actors::{Clock, Denial, Role, Service, WatchState};
+use headroom_cluster::escape::{self, printable};
 use headroom_ledger::Bytes;
 use headroom_ledger::view::{HoldView, PoolView};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::answer::Answer;
+use crate::answer::{Answer, TEXT};
 use crate::call::Call;
+use crate::content::{CHUNK_BYTES, Content};
 use crate::error::RequestError;
 use crate::route::Route;
 
@@ -34,10 +36,16 @@ pub(super) async fn cache(call: &Call<'_>) -> Result<Answer, RequestError> {
     let held = held_by_pool(service).await?;
     let mut holds = service.holds(POOLS_PER_LINE).await?;
     holds.sort_by(|a, b| a.id.cmp(&b.id));
-    let zone = TimeZone::system();
-    let pool_lines = held.iter().map(|(pool, &held)| format!("Pool: {pool}, reserved: {}", Bytes(held)));
-    let hold_lines = holds.into_iter().map(|hold| describe_hold(hold, service.clock(), &zone));
-    Ok(text_of_lines(pool_lines.chain(hold_lines)))
+    let memory = holds.iter().map(memory_of).sum::<usize>() + held.len() * size_of::<(Arc<str>, i64)>();
+    let (clock, zone) = (service.clock(), TimeZone::system());
+    let pool_lines = held.into_iter().map(|(pool, held)| format!("Pool: {pool}, reserved: {}", Bytes(held)));
+    let hold_lines = holds.into_iter().map(move |hold| describe_hold(hold, clock, &zone));
+    Ok(text_of_lines(pool_lines.chain(hold_lines), memory))
+}
+
+/// The names of the pools are the ledger's own.
+fn memory_of(hold: &HoldView) -> usize {
+    size_of_val(hold) + hold.id.len() + hold.pools.capacity() * size_of::<Arc<str>>()
 }
 
 pub(super) async fn stat(call: &Call<'_>) -> Result<Answer, RequestError> {
@@ -60,10 +68,11 @@ pub(super) async fn stat(call: &Call<'_>) -> Result<Answer, RequestError> {
             holds.len() - expired
         ),
         format!("Total reserved across all pools: {}", Bytes(total_held)),
-        format!("Pools detail: {}", json!(held)),
+        format!("Pools detail: {}", escape::json(&json!(held).to_string())),
     ];
     // The Deckhouse extender has only the lines above, so more are added only when something is wrong.
-    Ok(text_of_lines(lines.into_iter().chain(warnings(call.service()))))
+    let text: String = lines.into_iter().chain(warnings(call.service())).map(ended).collect();
+    Ok(Answer::text(text))
 }
 
 async fn held_by_pool(service: &Service) -> Result<BTreeMap<Arc<str>, i64>, Denial> {
@@ -118,18 +127,21 @@ fn warnings(service: &Service) -> Vec<String> {
     lines
 }
 
-/// Control characters are spelled out: an ID is the caller's text, and must not be able to add a line.
-fn text_of_lines(lines: impl Iterator<Item = String>) -> Answer {
-    let mut text = String::new();
-    for line in lines {
-        for letter in line.chars() {
-            if letter.is_control() {
-                text.extend(letter.escape_default());
-            } else {
-                text.push(letter);
-            }
+/// Lines that are written only as the caller takes them, from what takes `memory` bytes.
+fn text_of_lines(mut lines: impl Iterator<Item = String> + Send + 'static, memory: usize) -> Answer {
+    let next_chunk = move || {
+        let mut chunk = String::new();
+        while chunk.len() < CHUNK_BYTES
+            && let Some(line) = lines.next()
+        {
+            chunk += &ended(line);
         }
-        text.push('\n');
-    }
-    Answer::text(text)
+        (!chunk.is_empty()).then(|| chunk.into())
+    };
+    Answer::of_content(TEXT, Content::of_chunks(std::iter::from_fn(next_chunk), None, memory))
+}
+
+/// Control characters are spelled out: an ID is the caller's text, and must not be able to add a line.
+fn ended(line: String) -> String {
+    printable(&line).replace('\t', "\\t") + "\n"
 }

@@ -10,7 +10,7 @@ use headroom_actors::{Denial, Intent};
 use headroom_ledger::{Cause, Pod, Verdicts};
 use slog::{debug, info};
 
-use crate::answer::{Answer, RequestOutcome};
+use crate::answer::{Answer, JSON, RequestOutcome};
 use crate::call::{Call, Served};
 use crate::error::RequestError;
 use crate::limits;
@@ -30,7 +30,7 @@ pub(super) async fn filter(call: &Call<'_>) -> Result<Answer, RequestError> {
     if outcome == RequestOutcome::Unavailable && check_claim_count(pod).is_ok() {
         call.service().owe_wake_up();
     }
-    Ok(Answer::json(wire::filter_reply(&args, &verdicts)).counted_as(outcome))
+    Ok(Answer::of_content(JSON, wire::filter_content(&args, &verdicts, call.body)).counted_as(outcome))
 }
 
 pub(super) async fn prioritize(call: &Call<'_>) -> Result<Answer, RequestError> {

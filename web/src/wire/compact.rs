@@ -11,6 +11,9 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 pub(super) fn compact_names(json: &[u8]) -> Option<NodeNames> {
     let inner = json.strip_prefix(b"[")?;
     let inner = &inner[..memchr::memchr2(b']', b'\\', inner).filter(|&end| inner[end] == b']')?];
+    if inner.len() > limits::NAME_BYTES {
+        return None;
+    }
     let quotes = memchr::memchr_iter(b'"', inner).count();
     if has_control_byte(inner) || quotes / 2 > limits::NODES {
         return None;

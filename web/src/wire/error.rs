@@ -22,6 +22,14 @@ pub(crate) enum DecodeError {
     TooDeep,
     #[error("too large: the limit is {} MiB", limits::POD_BYTES >> 20)]
     PodTooLarge,
+    #[error("too large: the limit is {} maps", limits::MAPS_IN_POD)]
+    TooManyMapsInPod,
+    #[error("a string is too long: the limit is {} MiB", limits::STRING_BYTES >> 20)]
+    OverlongString,
+    #[error("the names of the nodes are too long: the limit is {} MiB for all", limits::NAME_BYTES >> 20)]
+    OverlongNames,
+    #[error("too many entries: the limit is {}", limits::NODES)]
+    TooManyNames,
     #[error("{field}: it is longer than any name can be")]
     OverlongName { field: &'static str },
     #[error("Nodes: items: {0}")]

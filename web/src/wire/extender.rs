@@ -1,15 +1,15 @@
 //! What kube-scheduler sends.
 
-use std::fmt;
-use std::marker::PhantomData;
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use headroom_cluster::{PodObject, lenient};
+use headroom_cluster::census::Census;
+use headroom_cluster::{PodObject, escape, lenient};
 use headroom_ledger::scheduling::PodState;
 use headroom_ledger::{NodeNames, Pod};
-use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::bounded::AtMost;
 use super::compact::compact_names;
 use super::error::DecodeError;
 use super::scan::Scanner;
@@ -36,43 +36,13 @@ lenient! {
     struct Metadata { name = "name": String }
 }
 
-/// An array that is refused as soon as it has more than `MAX` items.
-#[derive(Debug)]
-pub(super) struct AtMost<T, const MAX: usize>(pub Vec<T>);
-
-impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Items<T, const MAX: usize>(PhantomData<T>);
-        impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for Items<T, MAX> {
-            type Value = AtMost<T, MAX>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("an array")
-            }
-
-            fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
-                Ok(AtMost(Vec::new()))
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-                let mut all = Vec::new();
-                while let Some(item) = items.next_element()? {
-                    if all.len() == MAX {
-                        return Err(A::Error::custom(format_args!("too many entries: the limit is {MAX}")));
-                    }
-                    all.push(item);
-                }
-                Ok(AtMost(all))
-            }
-        }
-        deserializer.deserialize_any(Items(PhantomData))
-    }
-}
-
 pub(super) fn pod(scanner: &mut Scanner<'_>) -> Result<(Option<Pod>, PodState), DecodeError> {
     let json = scanner.value::<&RawValue>()?.get();
     if json.len() > limits::POD_BYTES {
         return Err(DecodeError::PodTooLarge);
+    }
+    if json.len() > limits::MAPS_IN_POD && Census::of(json).maps > limits::MAPS_IN_POD {
+        return Err(DecodeError::TooManyMapsInPod);
     }
     let Some(pod) = Scanner::new(json.as_bytes()).value::<Option<PodObject>>()? else {
         return Ok((None, PodState::default()));
@@ -102,11 +72,12 @@ impl<'a> ExtenderArgs<'a> {
             Ok(true)
         })?;
         if args.nodes.is_empty() && !whole_nodes.is_empty() {
-            let name = |node: &&RawValue| {
-                serde_json::from_str(node.get()).map(|node: NodeObject| node.metadata.name)
-            };
-            let names: Result<NodeNames, _> = whole_nodes.iter().map(name).collect();
-            args.nodes = Arc::new(names.map_err(DecodeError::Node)?);
+            let mut names = NodeNames::default();
+            for node in &whole_nodes {
+                let node: NodeObject = serde_json::from_str(node.get()).map_err(DecodeError::Node)?;
+                add_name(&mut names, &node.metadata.name)?;
+            }
+            args.nodes = Arc::new(names);
             args.names_are_json = false;
             args.whole_nodes = Some(whole_nodes);
         }
@@ -114,17 +85,29 @@ impl<'a> ExtenderArgs<'a> {
     }
 
     fn read_names(&mut self, scanner: &mut Scanner<'a>) -> Result<(), DecodeError> {
-        let compact = compact_names(scanner.rest());
-        self.names_are_json = compact.is_some();
-        self.nodes = Arc::new(match compact {
-            Some(names) => {
-                scanner.advance(names.text().len() + "[]".len());
-                names
-            }
-            None => scanner.value::<AtMost<String, { limits::NODES }>>()?.0.into_iter().collect(),
-        });
+        let mut names = NodeNames::default();
+        if let Some(compact) = compact_names(scanner.rest()) {
+            names = compact;
+            scanner.advance(names.text().len() + "[]".len());
+            self.names_are_json = matches!(escape::json(names.text()), Cow::Borrowed(_));
+        } else {
+            scanner.items(|scanner| add_name(&mut names, &scanner.value::<String>()?))?;
+            self.names_are_json = false;
+        }
+        self.nodes = Arc::new(names);
         Ok(())
     }
+}
+
+pub(super) fn add_name(names: &mut NodeNames, name: &str) -> Result<(), DecodeError> {
+    if names.len() == limits::NODES {
+        return Err(DecodeError::TooManyNames);
+    }
+    if names.text().len() + name.len() > limits::NAME_BYTES {
+        return Err(DecodeError::OverlongNames);
+    }
+    names.push(name);
+    Ok(())
 }
 
 fn read_node_list<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<&'a RawValue>, DecodeError> {

@@ -9,6 +9,7 @@
 //! copies runs of it into the reply.
 
 mod admission;
+mod bounded;
 mod compact;
 mod error;
 mod extender;
@@ -16,6 +17,7 @@ mod preempt;
 mod reply;
 mod reservation;
 mod scan;
+mod spliced;
 #[cfg(test)]
 mod tests;
 
@@ -24,5 +26,6 @@ pub(crate) use error::DecodeError;
 pub use extender::ExtenderArgs;
 pub use headroom_cluster::go_syntax::parse_duration;
 pub use preempt::{PreemptArgs, preempt_reply};
+pub(crate) use reply::filter_content;
 pub use reply::{filter_reply, prioritize_reply};
 pub(crate) use reservation::{NarrowRequest, ReservationError, ScoreRequest};

@@ -4,8 +4,9 @@ use headroom_cluster::lenient;
 use headroom_ledger::scheduling::PodState;
 use headroom_ledger::{NodeNames, Pod};
 
+use super::bounded::{AtMost, Uid};
 use super::error::DecodeError;
-use super::extender::{AtMost, pod};
+use super::extender::{add_name, pod};
 use super::reply::{close, write_string};
 use super::scan::Scanner;
 use crate::limits;
@@ -15,8 +16,8 @@ lenient! {
         pods = "Pods": Option<AtMost<Victim, { limits::VICTIMS }>>,
         violations = "NumPDBViolations": i64,
     }
-    struct Victim { uid = "UID": String, metadata = "metadata": Metadata }
-    struct Metadata { uid = "uid": String }
+    struct Victim { uid = "UID": Uid, metadata = "metadata": Metadata }
+    struct Metadata { uid = "uid": Uid }
 }
 
 /// The body of a preempt request.
@@ -28,7 +29,7 @@ pub struct PreemptArgs {
     /// The candidates, in the order offered.
     pub nodes: NodeNames,
     /// For each node, its victims as the reply has them.
-    victims: Vec<Vec<u8>>,
+    victims: Vec<Box<[u8]>>,
     victim_count: usize,
 }
 
@@ -64,13 +65,13 @@ impl PreemptArgs {
         let mut out = br#"{"Pods":["#.to_vec();
         for pod in &pods {
             out.extend_from_slice(br#"{"UID":"#);
-            write_string(&mut out, if pod.uid.is_empty() { &pod.metadata.uid } else { &pod.uid });
+            write_string(&mut out, if pod.uid.0.is_empty() { &pod.metadata.uid.0 } else { &pod.uid.0 });
             out.extend_from_slice(b"},");
         }
         close(&mut out, b']');
         out.extend_from_slice(format!(r#","NumPDBViolations":{violations}}}"#).as_bytes());
-        self.nodes.push(node);
-        self.victims.push(out);
+        add_name(&mut self.nodes, node)?;
+        self.victims.push(out.into());
         Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! What kube-scheduler is answered, written straight to bytes.
 
+use actix_web::web::Bytes;
+use headroom_cluster::escape;
 use headroom_ledger::Verdicts;
 use serde_json::Value;
 
 use super::extender::ExtenderArgs;
+use super::spliced::{PartNumber, Spliced};
+use crate::content::Content;
 
 pub(super) fn write_string(out: &mut Vec<u8>, text: &str) {
-    // Writing a string to memory cannot fail.
-    let _ = serde_json::to_writer(out, text);
+    out.extend_from_slice(escape::json(&Value::from(text).to_string()).as_bytes());
 }
 
 /// Ends a list whose items each end in a comma.
@@ -37,11 +40,24 @@ impl ExtenderArgs<'_> {
 
 /// The nodes that pass, in the form asked, and the reason for each that does not.
 pub fn filter_reply(args: &ExtenderArgs<'_>, verdicts: &Verdicts) -> Vec<u8> {
-    let reasons = verdicts.reasons();
-    let reason_bytes: usize = reasons.iter().map(|(reason, nodes)| (reason.message.len() + 4) * nodes).sum();
-    let node_bytes: usize = args.whole_nodes.iter().flatten().map(|node| node.get().len() + 1).sum();
-    let mut out =
-        Vec::with_capacity(args.nodes.text().len() + 3 * args.nodes.len() + reason_bytes + node_bytes + 100);
+    spliced_filter_reply(args, verdicts, Bytes::copy_from_slice).into_vec()
+}
+
+/// As [`filter_reply`], with whole Nodes left in the `body` that `args` were read from.
+pub(crate) fn filter_content(args: &ExtenderArgs<'_>, verdicts: &Verdicts, body: &Bytes) -> Content {
+    let keeps_body = args.whole_nodes.is_some() && verdicts.passed() > 0;
+    let reply = spliced_filter_reply(args, verdicts, |node| body.slice_ref(node));
+    reply.into_content(if keeps_body { body.len() } else { 0 })
+}
+
+fn spliced_filter_reply(
+    args: &ExtenderArgs<'_>,
+    verdicts: &Verdicts,
+    keep: impl Fn(&[u8]) -> Bytes,
+) -> Spliced {
+    let mut reply = Spliced::default();
+    let out = &mut reply.text;
+    out.reserve(args.nodes.text().len() + 4 * args.nodes.len() + 100);
 
     out.extend_from_slice(br#"{"nodenames":["#);
     // The names between two refused nodes are written in one piece.
@@ -49,51 +65,59 @@ pub fn filter_reply(args: &ExtenderArgs<'_>, verdicts: &Verdicts) -> Vec<u8> {
     let refused = verdicts.iter().enumerate().filter(|(_, reason)| reason.is_some()).map(|(index, _)| index);
     for run_end in refused.chain([args.nodes.len()]) {
         if run_start < run_end {
-            args.write_names(&mut out, run_start, run_end - 1);
+            args.write_names(out, run_start, run_end - 1);
             out.push(b',');
         }
         run_start = run_end + 1;
     }
-    close(&mut out, b']');
+    close(out, b']');
 
     if let Some(nodes) = &args.whole_nodes {
-        out.extend_from_slice(br#","nodes":{"items":["#);
+        reply.text.extend_from_slice(br#","nodes":{"items":["#);
         for (node, _) in nodes.iter().zip(verdicts.iter()).filter(|(_, reason)| reason.is_none()) {
-            out.extend_from_slice(node.get().as_bytes());
-            out.push(b',');
+            let node = reply.add_part(keep(node.get().as_bytes()));
+            reply.splice(node);
+            reply.text.push(b',');
         }
-        close(&mut out, b']');
-        out.push(b'}');
+        close(&mut reply.text, b']');
+        reply.text.push(b'}');
     }
-    write_failures(&mut out, args, verdicts, br#","failedNodes":{"#, false);
-    write_failures(&mut out, args, verdicts, br#","failedAndUnresolvableNodes":{"#, true);
-    out.push(b'}');
-    out
+    write_failures(&mut reply, args, verdicts, br#","failedNodes":{"#, false);
+    write_failures(&mut reply, args, verdicts, br#","failedAndUnresolvableNodes":{"#, true);
+    reply.text.push(b'}');
+    reply
 }
 
 /// Writes the map of the nodes whose refusal is `unresolvable`, or of the others, unless it would be empty.
 fn write_failures(
-    out: &mut Vec<u8>,
+    reply: &mut Spliced,
     args: &ExtenderArgs<'_>,
     verdicts: &Verdicts,
     opening: &[u8],
     unresolvable: bool,
 ) {
-    let value = |message: &str| format!(":{},", Value::from(message));
-    let values: Vec<Option<String>> = (verdicts.reasons().iter())
-        .map(|(reason, _)| (reason.cause.is_unresolvable() == unresolvable).then(|| value(&reason.message)))
+    let mut add_value = |message: &str| {
+        let mut value = vec![b':'];
+        write_string(&mut value, message);
+        reply.add_part(value.into())
+    };
+    let values: Vec<Option<PartNumber>> = (verdicts.reasons().iter())
+        .map(|(reason, _)| {
+            (reason.cause.is_unresolvable() == unresolvable).then(|| add_value(&reason.message))
+        })
         .collect();
     if values.iter().all(Option::is_none) {
         return;
     }
-    out.extend_from_slice(opening);
+    reply.text.extend_from_slice(opening);
     for (index, reason) in verdicts.iter().enumerate() {
-        if let Some(value) = reason.and_then(|reason| values[reason].as_ref()) {
-            args.write_names(out, index, index);
-            out.extend_from_slice(value.as_bytes());
+        if let Some(value) = reason.and_then(|reason| values[reason]) {
+            args.write_names(&mut reply.text, index, index);
+            reply.splice(value);
+            reply.text.push(b',');
         }
     }
-    close(out, b'}');
+    close(&mut reply.text, b'}');
 }
 
 /// A score from 0 to 10 for each node.

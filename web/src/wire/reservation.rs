@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use headroom_cluster::escape;
 use headroom_cluster::go_syntax::parse_duration;
 use headroom_cluster::{lenient, pool_name};
 use headroom_ledger::Grant;
 use serde::Serialize;
 
+use super::bounded::AtMost;
 use super::error::DecodeError;
-use super::extender::AtMost;
 use super::scan::Scanner;
 use crate::limits;
 
@@ -128,8 +129,9 @@ impl ScoreRequest {
             let group: &Group = &self.groups[index];
             Scored { name: &group.name, thin_pool: &group.thin_pool, score }
         };
-        let mut out =
-            serde_json::to_vec(&Reply { lvgs: grants.iter().map(scored).collect() }).unwrap_or_default();
+        let json =
+            serde_json::to_string(&Reply { lvgs: grants.iter().map(scored).collect() }).unwrap_or_default();
+        let mut out = escape::json(&json).into_owned().into_bytes();
         // The Deckhouse extender ends only this answer with a newline.
         out.extend(grants.is_empty().then_some(b'\n'));
         out

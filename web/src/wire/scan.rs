@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::bounded::AtMost;
 use super::error::DecodeError;
 use crate::limits;
 
@@ -44,14 +45,34 @@ impl<'a> Scanner<'a> {
     /// Reads the next value.
     pub fn value<T: Deserialize<'a>>(&mut self) -> Result<T, DecodeError> {
         let rest = self.rest();
+        check_bounds(rest)?;
         let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
         let value = values.next().ok_or(DecodeError::EndsTooSoon)??;
-        let length = values.byte_offset();
-        if is_too_deep(&rest[..length]) {
-            return Err(DecodeError::TooDeep);
-        }
-        self.at += length;
+        self.at += values.byte_offset();
         Ok(value)
+    }
+
+    /// Calls `item` for each item of the array, to read it.
+    pub fn items(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
+        if !self.eat(b'[') {
+            // It may be null. If it is anything else, serde says what.
+            return self.value::<AtMost<IgnoredAny, 0>>().map(drop);
+        }
+        if self.eat(b']') {
+            return Ok(());
+        }
+        loop {
+            item(self)?;
+            if self.rest().is_empty() {
+                return Err(DecodeError::EndsTooSoon);
+            }
+            if !self.eat(b',') {
+                return self.expect(b']');
+            }
+        }
     }
 
     /// Calls `member` with each key of the object, in lower case. It returns whether it has read the value.
@@ -90,25 +111,42 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// `json` is valid. serde skips unknown values to any depth, so the limit is checked here.
-fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut at) = (1_usize, 0);
+/// Checks the value at the start of `json` before serde reads it, which would skip unknown values to any depth, and
+/// copy or quote a string of any length. Whether it is valid is left to serde.
+fn check_bounds(json: &[u8]) -> Result<(), DecodeError> {
+    let (mut depth, mut at) = (0_usize, 0);
     while let Some(&byte) = json.get(at) {
         at += 1;
         match byte {
-            b'{' | b'[' if depth == limits::NESTING => return true,
+            // The body itself is the first level.
+            b'{' | b'[' if depth + 1 == limits::NESTING => return Err(DecodeError::TooDeep),
             b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
             b'"' => {
-                while let Some(&byte) = json.get(at) {
-                    at += 1 + usize::from(byte == b'\\');
-                    if byte == b'"' {
-                        break;
-                    }
+                let length = string_length(&json[at..]);
+                if length > limits::STRING_BYTES {
+                    return Err(DecodeError::OverlongString);
                 }
+                at += length + 1;
             }
             _ => {}
         }
+        if depth == 0 {
+            break;
+        }
     }
-    false
+    Ok(())
+}
+
+/// How many bytes come before the quote that ends a string, or before the end.
+fn string_length(rest: &[u8]) -> usize {
+    let mut length = 0;
+    while length < rest.len() {
+        match rest[length] {
+            b'"' => break,
+            b'\\' => length += 2,
+            _ => length += 1,
+        }
+    }
+    length
 }

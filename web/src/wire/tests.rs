@@ -57,7 +57,7 @@ fn errors_name_the_field() {
             "Pod: spec: volumes: invalid type: integer `7`, expected a sequence",
         ),
         (r#"{"NodeNames":["a",1]}"#, "NodeNames: invalid type: integer `1`, expected a string"),
-        (r#"{"NodeNames":["a","b""#, "NodeNames: EOF while parsing a list"),
+        (r#"{"NodeNames":["a","b""#, "NodeNames: the body ends too soon"),
         (r#"{"Nodes":[]}"#, "Nodes: expected a JSON object"),
         ("[]", "expected a JSON object"),
         (&deep, "extra: nested deeper than the limit of 100"),
