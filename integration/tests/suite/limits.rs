@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures::future::{join_all, try_join_all};
+use futures::future::{join_all, select_ok, try_join_all};
 use headroom_integration::*;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -19,7 +19,7 @@ async fn service() -> Result<Headroom> {
     Headroom::on_snapshot(sample::with_claims(&[100], &[("data", 10)])).start().await
 }
 
-fn head(path: &str, length: usize) -> String {
+pub fn head(path: &str, length: usize) -> String {
     format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n")
 }
 
@@ -179,7 +179,7 @@ async fn unfinished_large_bodies_take_bounded_memory() -> Result<()> {
 }
 
 #[tokio::test]
-async fn full_memory_for_bodies_sheds_requests_but_no_event_and_no_probe() -> Result<()> {
+async fn full_memory_for_bodies_stops_no_event_and_no_probe() -> Result<()> {
     const FILLER: usize = 1 << 20;
     let _turn = heavy_turn().await;
     let scene = Scene::shared("overload").await?;
@@ -193,18 +193,11 @@ async fn full_memory_for_bodies_sheds_requests_but_no_event_and_no_probe() -> Re
     let mut fillers = Vec::new();
     let padding = json!({"padding": "x".repeat(FILLER / 2)});
     let filter = extender_args(&scene.pod("db", &["data"]), &nodes).with(padding);
-    eventually("a filter request is shed, and refuses its pod", async || {
-        for _ in 0..10 {
-            let mut stream = headroom.api.tls_stream().await?;
-            let _ =
-                stream.write_all((head(RESERVE, FILLER / 2 + 1) + &" ".repeat(FILLER / 2)).as_bytes()).await;
-            fillers.push(stream);
-        }
-        ensure!(headroom.call(FILTER, &filter).await?["nodenames"] == json!([]));
-        Ok(())
-    })
-    .await?;
-    assert!(headroom.metric("headroom_requests_total", &[("outcome", "unavailable")]).await? >= 1.0);
+    for _ in 0..70 {
+        let mut stream = headroom.api.tls_stream().await?;
+        let _ = stream.write_all((head(RESERVE, FILLER / 2 + 1) + &" ".repeat(FILLER / 2)).as_bytes()).await;
+        fillers.push(stream);
+    }
 
     let caller = async |mut connection: Connection| {
         for _ in 0..20 {
@@ -233,4 +226,25 @@ async fn full_memory_for_bodies_sheds_requests_but_no_event_and_no_probe() -> Re
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_filter_for_which_there_is_no_memory_passes_no_node() -> Result<()> {
+    let headroom = service().await?;
+    // Three of these cannot be in memory together, so one of them is shed, or cut off when it stalls.
+    let body = " ".repeat(50 << 20);
+    let caller = async |_| {
+        let (mut answers, mut requests) = tokio::io::split(headroom.api.tls_stream().await?);
+        let mut answer = vec![0; 1000];
+        let send = async {
+            let _ = requests.write_all((head(FILTER, body.len() + 1) + &body).as_bytes()).await;
+            std::future::pending().await
+        };
+        let length = tokio::select! { length = answers.read(&mut answer) => length?, never = send => never };
+        anyhow::Ok(String::from_utf8_lossy(&answer[..length]).into_owned())
+    };
+    let (answer, _) = select_ok((0..3).map(|index| Box::pin(caller(index)))).await?;
+    assert!(answer.starts_with("HTTP/1.1 200") && answer.contains(r#"{"nodenames":[],"#), "{answer}");
+    assert!(headroom.metric("headroom_requests_total", &[("outcome", "unavailable")]).await? >= 1.0);
+    Ok(())
 }

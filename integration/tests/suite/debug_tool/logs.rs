@@ -2,8 +2,8 @@ use anyhow::Result;
 use headroom_integration::*;
 use serde_json::{Value, json};
 
-use super::mock::Mock;
 use super::watch::Watch;
+use crate::mock::Mock;
 
 fn pod(uid: &str, restarts: i32, state: &str) -> Value {
     let status = json!({"name": "main", "restartCount": restarts, "state": {state: {}}});

@@ -2,5 +2,4 @@
 
 mod diffs;
 mod logs;
-mod mock;
 mod watch;
