@@ -58,6 +58,12 @@ impl Context<'_> {
         };
         now.as_second() - created.as_second() <= lag.as_secs() as i64
     }
+
+    /// How long ago the `timestamp` was. `None` if that cannot be told, as when it is ahead of our clock.
+    pub fn age(&self, timestamp: &str) -> Option<Duration> {
+        let seconds = self.now?.as_second() - timestamp.parse::<Timestamp>().ok()?.as_second();
+        seconds.try_into().ok().map(Duration::from_secs)
+    }
 }
 
 /// How much depends on reading a kind.

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ use crate::id::{HoldId, PodId, PoolId};
 use crate::pools::balance::Firmness;
 use crate::state::{State, Transaction};
 use crate::time::Time;
-use crate::view::PoolView;
+use crate::view::PoolFigures;
 
 /// Keeps the holds under about 4 MiB of JSON. The widest are left out first, and count only in their pools' sums.
 const MAX_CHARGES: usize = 200_000;
@@ -24,7 +25,7 @@ const MAX_CHARGES: usize = 200_000;
 /// The figures of one moment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Accounts {
-    pools: Vec<PoolView>,
+    pools: Vec<PoolFigures>,
     /// `None` in the answer of `/v1/pools`, which is all that release 0.1.0 can give.
     holds: Option<Vec<HeldSpace>>,
 }
@@ -53,7 +54,7 @@ impl Accounts {
         for pool in (0..state.inventory().reports().len()).map(PoolId::at) {
             if let Some(view) = figures::pool_view(state, pool) {
                 positions.insert(pool.index(), pools.len());
-                pools.push(view);
+                pools.push(figures::pool_figures(state, view));
             }
         }
         let mut by_width: Vec<&Hold> = state.holds().iter().map(|(_, hold)| hold).collect();
@@ -92,7 +93,8 @@ impl Accounts {
         }
         for (view, pool) in self.pools.iter().zip(known) {
             let Some(pool) = pool else { continue };
-            tx.pools_mut().adopt(pool, view);
+            let doubt_ends = tx.now() + Duration::from_secs(view.doubt_ends_in_seconds.unwrap_or(0));
+            tx.pools_mut().adopt(pool, view, doubt_ends);
             // What no named hold explains is offers. A surplus is pins whose volumes the service has already seen.
             let unnamed = Bytes(view.held).widen() - tx.pools().balance(pool).held();
             let firmness = if unnamed > ByteSum::ZERO { Firmness::Offered } else { Firmness::Firm };

@@ -39,8 +39,8 @@ impl Bytes {
     }
 
     #[inline]
-    pub(crate) fn widen(self) -> ByteSum {
-        ByteSum(self.0.into())
+    pub(crate) const fn widen(self) -> ByteSum {
+        ByteSum(self.0 as i128)
     }
 }
 

@@ -4,6 +4,8 @@
 //! Headroom's own crates use them. An object's details come just before its fact, under the same ID and version.
 //! They take effect with that fact, and end when it says that the object is gone.
 
+use std::time::Duration;
+
 use crate::bytes::Bytes;
 use crate::id::Id;
 use crate::labels::{Labels, Selector};
@@ -17,6 +19,12 @@ pub enum Details {
     Claim(Option<Box<ClaimDetails>>),
     /// Of a PersistentVolume that a claim could bind to.
     Bindable(Box<Bindable>),
+    /// Of a PersistentVolume that was made for a claim, and is not bound to it yet or any more.
+    Unbound(Unbound),
+    /// Of a PersistentVolume whose volume is to be deleted: how long ago it was released.
+    Released(Duration),
+    /// Of a logical volume: how long ago its deletion was asked for.
+    Leaving(Duration),
     /// Of a StorageClass.
     Class(ClassDetails),
     /// Of each pool in a report.
@@ -85,6 +93,15 @@ pub struct Bindable {
     pub labels: Labels,
     /// The only claim that may have it.
     pub kept_for: Option<ClaimReference>,
+}
+
+/// A PersistentVolume that no claim may be there to tell of.
+#[derive(Debug, Clone, Copy)]
+pub struct Unbound {
+    /// The name of its StorageClass.
+    pub class: Id,
+    /// Its provisioner is about to delete its volume.
+    pub is_leaving: bool,
 }
 
 /// A PersistentVolume's `claimRef`.

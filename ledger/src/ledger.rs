@@ -14,13 +14,13 @@ use crate::id::{ClaimId, HoldId, Id, PoolId};
 use crate::names::NodeNames;
 use crate::refused_pods::RefusedPods;
 use crate::request::{Access, Grant, Outcome, Pod, Reservation, TooManyReservations, Verdicts};
-use crate::scheduling::{Candidate, PodState};
+use crate::scheduling::{Candidate, PodState, StoredCapacity};
 use crate::settings::Settings;
 use crate::state::{State, Transaction};
 use crate::time::Time;
 use crate::update::offers::{self, Withdrawal};
 use crate::update::{admissions, attempts, intake, names, reservations, volumes};
-use crate::view::{HoldView, PoolView, StuckResize};
+use crate::view::{HoldView, PoolFigures, PoolView, StuckResize};
 
 /// Everything that Headroom knows and has promised.
 #[derive(Clone)]
@@ -71,6 +71,25 @@ impl Ledger {
     /// Says that every kind has been listed once, and derives the holds and the free space.
     pub fn finish_listing(&mut self, now: Time) {
         self.transaction(now, intake::finish_listing);
+    }
+
+    /// The capacities that a successor cannot tell from a report while the pool has new volumes, in a set order.
+    #[doc(hidden)]
+    pub fn capacities(&self) -> Vec<StoredCapacity> {
+        figures::capacities(&self.state)
+    }
+
+    /// Has each pool's first report tried against a predecessor's capacity. Call it just before
+    /// [`Ledger::finish_listing`].
+    #[doc(hidden)]
+    pub fn recall(&mut self, capacities: &[StoredCapacity], now: Time) {
+        self.transaction(now, |tx| {
+            for StoredCapacity { pool, size } in capacities {
+                if let Some(pool) = tx.inventory().reports().find(pool) {
+                    tx.pools_mut().edit_account(pool, |account| account.recall(Bytes(*size)));
+                }
+            }
+        });
     }
 
     /// Lets time pass: expired holds stop counting, and reports that have had their time are believed.
@@ -152,7 +171,7 @@ impl Ledger {
             }
             Finding::Refused { outcome, .. } if candidate.preempts => outcome,
             Finding::Refused { outcome, nodes } => {
-                self.refused_pods.remember(pod, &nodes, &self.state);
+                self.refused_pods.remember(pod, &nodes, &mut self.state);
                 outcome
             }
             Finding::AnswerOnly(outcome) => outcome,
@@ -315,6 +334,11 @@ impl Ledger {
     /// The pool of this name, if it is reported.
     pub fn pool(&self, name: &str) -> Option<PoolView> {
         figures::pool_view(&self.state, self.state.inventory().reports().find(name)?)
+    }
+
+    /// The view of one of this ledger's pools, with the parts of its unaccounted space that have a name.
+    pub fn figures_of(&self, pool: PoolView) -> PoolFigures {
+        figures::pool_figures(&self.state, pool)
     }
 
     /// Every hold that counts or has just expired, in no set order, each with at most `max_pools` pool names.

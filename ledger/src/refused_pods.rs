@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::bitset::BitSet;
+use crate::decide::doubt::pools_to_pause;
 use crate::decide::filter::fits_any;
-use crate::id::{NodeId, PodId};
+use crate::id::{NodeId, PodId, PoolId};
 use crate::request::Pod;
 use crate::state::State;
 use crate::time::Time;
@@ -34,14 +35,26 @@ struct RefusedPod {
     refused_at: Time,
     /// It is known not to fit at this revision.
     checked_revision: u64,
+    /// The pools that have paused for it.
+    awaited: Vec<PoolId>,
 }
 
 impl RefusedPod {
-    fn fits(&self, state: &State) -> bool {
+    fn nodes<'a>(&'a self, state: &'a State) -> impl Iterator<Item = NodeId> + 'a {
         let is_any = self.nodes.is_empty();
-        let nodes =
-            state.inventory().nodes().ids().filter(|node| is_any || self.nodes.contains(node.index()));
-        fits_any(state, &self.pod, nodes)
+        state.inventory().nodes().ids().filter(move |node| is_any || self.nodes.contains(node.index()))
+    }
+
+    /// Pauses the pools of one node, if only their doubt keeps the pod out and none has paused for it yet.
+    fn wait_out_doubt(&mut self, state: &mut State) {
+        self.awaited.retain(|&pool| state.pools().is_paused(pool));
+        if self.awaited.is_empty() && state.pools().may_any_pause() {
+            self.awaited = pools_to_pause(state, &self.pod, self.nodes(state));
+            let now = state.now();
+            for &pool in &self.awaited {
+                state.transaction(now, |tx| tx.pools_mut().edit_account(pool, |account| account.pause(now)));
+            }
+        }
     }
 }
 
@@ -61,8 +74,10 @@ pub(crate) struct RefusedPods {
 }
 
 impl RefusedPods {
-    pub fn remember(&mut self, pod: &Pod, nodes: &[NodeId], state: &State) {
+    pub fn remember(&mut self, pod: &Pod, nodes: &[NodeId], state: &mut State) {
         let (id, revision, now) = (pod.pod_id(), state.revision(), state.now());
+        let awaited =
+            self.pods.iter().find(|it| it.id == id).map(|it| it.awaited.clone()).unwrap_or_default();
         self.forget(id);
         if self.pods.len() >= MAX_PODS {
             self.overflow.get_or_insert(Overflow { revision, at: now });
@@ -71,13 +86,10 @@ impl RefusedPods {
         // A node that nothing is known of yet may be any that turns up later.
         let is_any = nodes.contains(&NodeId::UNKNOWN);
         let nodes = if is_any { BitSet::default() } else { nodes.iter().map(|node| node.index()).collect() };
-        self.pods.push_back(RefusedPod {
-            id,
-            pod: pod.clone(),
-            nodes,
-            refused_at: now,
-            checked_revision: revision,
-        });
+        let mut refused =
+            RefusedPod { id, pod: pod.clone(), nodes, refused_at: now, checked_revision: revision, awaited };
+        refused.wait_out_doubt(state);
+        self.pods.push_back(refused);
     }
 
     /// Notes that offers may have stood in the way of a request, whether or not it was refused in the end.
@@ -100,8 +112,8 @@ impl RefusedPods {
         self.pods.retain(|refused| refused.id != id);
     }
 
-    /// Checks the next few pods, forgets those that now fit, and returns whether there was one. It changes
-    /// nothing in the `state` but its cache.
+    /// Checks the next few pods, forgets those that now fit, and returns whether there was one. Pools
+    /// may pause for the others.
     pub fn should_wake(&mut self, state: &mut State) -> bool {
         let (revision, now) = (state.revision(), state.now());
         let is_due =
@@ -114,7 +126,10 @@ impl RefusedPods {
             if refused.checked_revision != revision {
                 refused.checked_revision = revision;
                 state.cache_layouts(refused.pod.claim_ids());
-                fits = refused.fits(state);
+                fits = fits_any(state, &refused.pod, refused.nodes(state));
+                if !fits {
+                    refused.wait_out_doubt(state);
+                }
                 nodes_judged += state.inventory().nodes().len();
             }
             if fits {

@@ -94,3 +94,12 @@ pub struct Candidate<'a> {
     /// The scheduler is choosing where to evict pods for it, rather than where to put it.
     pub preempts: bool,
 }
+
+/// How much of a pool is there for Kubernetes volumes, as a successor needs it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredCapacity {
+    /// The pool's name.
+    pub pool: Arc<str>,
+    /// In bytes.
+    pub size: i64,
+}

@@ -45,8 +45,8 @@ impl State {
     /// if, and only if, one of the owners was changed.
     pub fn transaction<T>(&mut self, now: Time, change: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
         self.now = self.now.max(now);
-        self.holds.expire_due(self.now, &mut self.pools);
         self.pools.touch_due(self.now);
+        self.holds.expire_due(self.now, &mut self.pools);
         self.calibrate_touched();
 
         let mut transaction = Transaction { state: self, inventory_changed: false };

@@ -1,5 +1,6 @@
 //! The ledger's figures, for people and programs. Sizes are in bytes.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,33 @@ pub struct PoolView {
     /// The percentage of a thin pool that is really written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thin_usage: Option<u8>,
+}
+
+/// A pool's view, with the parts of its unaccounted space that have a name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PoolFigures {
+    /// The other figures.
+    #[serde(flatten)]
+    pub pool: PoolView,
+    /// Space that may be free, and is withheld until the reports have caught up with the volumes.
+    #[serde(default)]
+    pub doubt: i64,
+    /// How soon the doubt ends at the latest, if no other volume comes or goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt_ends_in_seconds: Option<u64>,
+    /// What a group's own thin pools take of it.
+    #[serde(default)]
+    pub thin_pools: i64,
+}
+
+impl Deref for PoolFigures {
+    type Target = PoolView;
+
+    fn deref(&self) -> &PoolView {
+        &self.pool
+    }
 }
 
 /// One reason for which space is held. A claim may have several at once.

@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use headroom_cluster::Identity;
+
+use crate::objects::NAMESPACE;
 use crate::world::World;
 
 /// One counter serves all kinds, as in etcd.
@@ -37,6 +40,15 @@ pub struct Object {
 }
 
 impl Object {
+    pub fn identity(&self) -> Identity {
+        let mut identity = Identity::default();
+        let (namespace, name) = self.name.split_once('/').unwrap_or((NAMESPACE, &self.name));
+        identity.name.0 = name.into();
+        identity.namespace.0 = namespace.into();
+        identity.resource_version.0 = self.version.to_string();
+        identity
+    }
+
     /// For the trace.
     pub fn describe(&self) -> String {
         let text = self.json.as_deref().map_or_else(|| format!("{} gone", self.name), str::to_owned);

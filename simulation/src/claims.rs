@@ -62,6 +62,30 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// A plain claim of this number.
+    pub fn new(claim: usize, class: Option<usize>, size: i64) -> Self {
+        Self {
+            id: format!("{NAMESPACE}/c{claim}").into(),
+            uid: objects::uid(claim),
+            class,
+            request: size,
+            size,
+            traits: Traits::default(),
+            source: Source::Empty,
+            pod: None,
+            chosen: None,
+            node: None,
+            volume_name: None,
+            phase: ClaimPhase::Pending,
+            resize: ResizeStatus::default(),
+            created: UNWRITTEN,
+            pinned: UNWRITTEN,
+            marked: None,
+            released: UNWRITTEN,
+            is_removed: false,
+        }
+    }
+
     pub fn is_wanted(&self) -> bool {
         self.released == UNWRITTEN
     }
@@ -123,26 +147,7 @@ impl World {
     /// Adds a plain claim that is not written yet.
     pub fn push_claim(&mut self, class: Option<usize>, size: i64) -> usize {
         let claim = self.claims.len();
-        self.claims.push(Claim {
-            id: format!("{NAMESPACE}/c{claim}").into(),
-            uid: objects::uid(claim),
-            class,
-            request: size,
-            size,
-            traits: Traits::default(),
-            source: Source::Empty,
-            pod: None,
-            chosen: None,
-            node: None,
-            volume_name: None,
-            phase: ClaimPhase::Pending,
-            resize: ResizeStatus::default(),
-            created: UNWRITTEN,
-            pinned: UNWRITTEN,
-            marked: None,
-            released: UNWRITTEN,
-            is_removed: false,
-        });
+        self.claims.push(Claim::new(claim, class, size));
         claim
     }
 

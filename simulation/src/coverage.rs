@@ -23,6 +23,7 @@ cases! {
     Crashes, Resignations, Freezes, CutOffs, Takeovers, Forwards, Relists, FailedLists, Resumptions, FailedResumptions,
     SilentWatches, LongCalms,
     Volumes, FailedVolumes, Resizes, DeletedClaims, RemadeClaims, ForeignVolumes, GrownPools, DeletedNodes,
+    SlowBindings, RemadeReports, RecalledCapacities, Doubts,
     StaticBindings, StaticProbes, DeletedAvailable, MisnamedVolumes, Populations, EndlessImports, Clones, RejectedClones,
     FailedResizes, RetriedResizes, InfeasibleResizes, LoweredRequests, LastSlots, SlotRefusals, VanishedLimits,
     ExcusedUnseen, ExcusedLookalike, ExcusedAtStart, ExcusedMirage, ExcusedMetadata,
@@ -65,7 +66,7 @@ impl Coverage {
                 | Case::ThirdReplicas
                 | Case::ExcusedMetadata => driver == Driver::Replicated,
                 Case::Clones => matches!(driver, Driver::Thin | Driver::TopoLvm | Driver::Capacity),
-                Case::InfeasibleResizes => driver == Driver::Capacity,
+                Case::InfeasibleResizes | Case::RemadeReports => driver == Driver::Capacity,
                 // Too rare to expect of every driver in a short run.
                 Case::ExcusedAtStart
                 | Case::ExcusedLookalike

@@ -3,6 +3,7 @@
 use headroom_ledger::Bytes;
 
 use crate::api::{UNWRITTEN, Version};
+use crate::coverage::Case;
 use crate::objects;
 use crate::offers::Pin;
 use crate::replica::MAX_REPLICAS;
@@ -163,7 +164,7 @@ impl World {
     pub fn scan_soon(&mut self, pool: usize) {
         let node = self.pools[pool].node;
         if !std::mem::replace(&mut self.nodes[node].scan_due, true) {
-            let delay = self.rng.u64(..=self.scan_delay);
+            let delay = if self.habits.reports_first { 0 } else { self.rng.u64(..=self.scan_delay) };
             self.after(delay, Step::Scan(node));
         }
     }
@@ -171,6 +172,16 @@ impl World {
     pub fn node_pools(&self, node: usize) -> std::ops::Range<usize> {
         let count = self.driver.pools_per_node();
         node * count..(node + 1) * count
+    }
+
+    /// The pod that owns the node's reports is replaced, so they are deleted and made again.
+    pub fn remake_reports(&mut self, pool: usize) {
+        note!(self, "the reports on {} are deleted", self.pools[pool].names[0]);
+        self.counts.hit(Case::RemadeReports);
+        for (name, _) in objects::reports(self.driver, &self.pools[self.node_pools(self.pools[pool].node)]) {
+            self.write(self.driver.report_watch(), &name, None);
+        }
+        self.scan_soon(pool);
     }
 
     /// Writes the node's reports, or deletes them with their node.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use headroom_cluster::{Drivers, Identity, Kind};
 use headroom_ledger::facts::Change;
 
-use crate::api::Watch;
+use crate::api::{Object, Watch};
 use crate::objects;
 use crate::timing::{DELIVERY, Millis, SECOND};
 
@@ -39,6 +39,16 @@ impl Installation {
     /// The watches that the driver has, in the order of the core's kinds.
     pub fn watches(&self) -> impl Iterator<Item = Watch> {
         Watch::ALL.into_iter().filter(|&watch| self.kinds[watch as usize].is_some())
+    }
+
+    /// The facts of an event that arrives `now`.
+    pub fn translate(&self, watch: Watch, object: &Object, now: Millis) -> Result<Vec<Change>, String> {
+        let kind = self.kinds[watch as usize].expect("only the driver's kinds are written");
+        let identity = object.identity();
+        match &object.json {
+            Some(json) => kind.changes(&self.drivers, &identity, json, Some(objects::timestamp(now))),
+            None => Ok(kind.removals(&self.drivers, kind.id(&identity), object.version)),
+        }
     }
 
     /// Among the core's kinds.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headroom_actors::core::{Errand, Event, Facts, Lease, LeaseCall, LeaseReply, Message, RequestId, Stored};
-use headroom_ledger::scheduling::{PodToRead, StoredOffer};
+use headroom_ledger::scheduling::{PodToRead, StoredCapacity, StoredOffer};
 use headroom_ledger::{Lookup, Reservation, Time};
 
 use crate::api::{Object, Version, Watch};
@@ -24,6 +24,7 @@ pub struct OwnObjects {
     reservations_version: Version,
     offers: Vec<StoredOffer>,
     offers_version: Version,
+    pub capacities: Vec<StoredCapacity>,
 }
 
 /// What direct reads found, and what for.
@@ -57,6 +58,7 @@ impl World {
             | Errand::Load { .. }
             | Errand::Save(_)
             | Errand::LoadOffers { .. }
+            | Errand::SaveCapacities(_)
             | Errand::SaveOffers(_) => match self.latency(matches!(errand, Errand::Lease(_))) {
                 0 => self.serve_errand(replica, errand),
                 delay => self.plan(replica, delay, Task::Call(errand)),
@@ -102,6 +104,11 @@ impl World {
             }
             Errand::SaveOffers(offers) => {
                 Event::OffersSaved { has_succeeded: self.save_offers(replica, offers) }
+            }
+            Errand::SaveCapacities(_) if is_cut_off => Event::CapacitiesSaved { has_succeeded: false },
+            Errand::SaveCapacities(capacities) => {
+                self.own.capacities = capacities;
+                Event::CapacitiesSaved { has_succeeded: true }
             }
             Errand::ReadPod(_) if is_cut_off => return,
             Errand::ReadPod(pod) => return self.read_pod(replica, pod),

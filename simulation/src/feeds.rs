@@ -6,12 +6,11 @@
 use std::collections::VecDeque;
 
 use headroom_actors::core::{Core, Event, Facts, KnownObjects, Message, WatchEvent, WatchState};
-use headroom_cluster::{Identity, Kind};
+use headroom_cluster::Kind;
 use headroom_ledger::facts::Change;
 
 use crate::api::{Object, Version, Watch};
 use crate::coverage::Case;
-use crate::objects::{NAMESPACE, timestamp};
 use crate::replica::Task;
 use crate::timing::{BEHIND_AT_BREAK, LANDING, Millis, NEVER, PAUSE, SECOND, WATCH_GRACE, WATCH_LASTS};
 use crate::world::{Checked, World};
@@ -245,7 +244,7 @@ impl World {
         for _ in 0..self.rng.usize(1..=list.objects.len()) {
             // A real list is in the order of names, which has nothing to do with that of the writes.
             let object = list.objects.swap_remove(self.rng.usize(..list.objects.len()));
-            let id = self.kind(watch).id(&identity(&object));
+            let id = self.kind(watch).id(&object.identity());
             if self.feed(replica, watch).known.observe(id, object.version) {
                 note!(self, "r{replica} lists {watch:?} {}", object.describe());
                 changes.extend(self.translate(watch, &object)?);
@@ -340,7 +339,7 @@ impl World {
         let feed = self.feed(replica, watch);
         let Some(Sent { object, .. }) = feed.events.pop_front() else { return Ok(()) };
         (feed.seen, feed.last_heard) = (object.version, now);
-        let id = kind.id(&identity(&object));
+        let id = kind.id(&object.identity());
         match object.json {
             Some(_) => _ = feed.known.observe(id, object.version),
             None => feed.known.forget(id),
@@ -397,19 +396,6 @@ impl World {
     }
 
     pub fn translate(&self, watch: Watch, object: &Object) -> Result<Vec<Change>, String> {
-        let (kind, drivers, identity) = (self.kind(watch), &self.installation.drivers, identity(object));
-        match &object.json {
-            Some(json) => kind.changes(drivers, &identity, json, Some(timestamp(self.now))),
-            None => Ok(kind.removals(drivers, kind.id(&identity), object.version)),
-        }
+        self.installation.translate(watch, object, self.now)
     }
-}
-
-fn identity(object: &Object) -> Identity {
-    let mut identity = Identity::default();
-    let (namespace, name) = object.name.split_once('/').unwrap_or((NAMESPACE, &object.name));
-    identity.name.0 = name.into();
-    identity.namespace.0 = namespace.into();
-    identity.resource_version.0 = object.version.to_string();
-    identity
 }

@@ -12,6 +12,7 @@
 //! `oracle`, `offers` and `quiet` state what is checked and what is excused. `timing` holds the bounds that Headroom assumes.
 //! `writes` is the scheduler's queue at the API server, and `guard` what that asks Headroom about a pin.
 //! `static_volumes`, `populator`, `clones`, `resizer` and `attachments` each add one practice, with its checks.
+//! Each of these histories ends in a calm. [`backlog`] has those that do not.
 
 /// Adds a line to the trace. The arguments are evaluated only when a failed seed is replayed.
 macro_rules! note {
@@ -25,6 +26,7 @@ macro_rules! note {
 
 mod api;
 mod attachments;
+pub mod backlog;
 mod caller;
 mod calls;
 mod claims;

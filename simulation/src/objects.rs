@@ -5,12 +5,15 @@ use jiff::Timestamp;
 use crate::api::Version;
 use crate::claims::{Claim, ClaimPhase, Source};
 use crate::disks::{GIB, Pool};
-use crate::driver::{Driver, MAX_NODES, REPLICATED};
+use crate::driver::{Driver, REPLICATED};
 use crate::provisioner::{Binding, Status, Volume};
 use crate::static_volumes::Traits;
 use crate::timing::Millis;
 
 pub const NAMESPACE: &str = "ns";
+
+/// As many as any history has nodes.
+const LISTED_GROUPS: usize = 4;
 
 pub fn timestamp(time: Millis) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + (time / 1000) as i64).expect("runs are short")
@@ -20,8 +23,8 @@ pub fn uid(claim: usize) -> String {
     format!("00000000-0000-0000-0000-{claim:012}")
 }
 
-fn deletion(deleting: bool) -> &'static str {
-    if deleting { r#","deletionTimestamp":"2027-01-15T08:00:00Z""# } else { "" }
+fn deletion(marked: Option<Millis>) -> String {
+    marked.map(|time| format!(r#","deletionTimestamp":"{}""#, timestamp(time))).unwrap_or_default()
 }
 
 /// The objects that never change, each with the plural of its kind.
@@ -37,7 +40,7 @@ pub fn fixed(driver: Driver) -> Vec<(&'static str, String)> {
                 let (kind, thin) =
                     if name == "thin" { ("Thin", r"  thin: {poolName: tp}\n") } else { ("Thick", "") };
                 let groups: String =
-                    (0..MAX_NODES).map(|node| format!(r"- name: vg{node}\n{thin}")).collect();
+                    (0..LISTED_GROUPS).map(|node| format!(r"- name: vg{node}\n{thin}")).collect();
                 format!(r#""{provisioner}/lvm-type":"{kind}","{provisioner}/lvm-volume-groups":"{groups}""#)
             }
         };
@@ -96,7 +99,7 @@ fn claim_metadata(claim: &Claim, claims: &[Claim]) -> String {
     if claim.volume_name.is_some() && (claim.chosen.is_some() || claim.class.is_none()) {
         annotations.push(r#""pv.kubernetes.io/bind-completed":"yes""#.into());
     }
-    let (annotations, deletion) = (annotations.join(","), deletion(claim.marked.is_some()));
+    let (annotations, deletion) = (annotations.join(","), deletion(claim.marked.and(Some(0))));
     let mut json = format!(
         r#""name":"{name}","namespace":"{namespace}","uid":"{uid}","annotations":{{{annotations}}}{deletion}"#
     );
@@ -168,8 +171,13 @@ pub fn binding(driver: Driver, volume: &Volume, node: usize, claims: &[Claim]) -
         let ((namespace, name), uid) = (namespace_and_name(&claims[claim]), &claims[claim].uid);
         spec += &format!(r#","claimRef":{{"namespace":"{namespace}","name":"{name}","uid":"{uid}"}}"#);
     }
+    let mut status = format!(r#""phase":"{phase:?}""#);
+    if let Some(left) = volume.left {
+        spec += r#","persistentVolumeReclaimPolicy":"Delete""#;
+        status += &format!(r#","lastPhaseTransitionTime":"{}""#, timestamp(left));
+    }
     format!(
-        r#"{{"metadata":{{"name":"{name}","creationTimestamp":"{created}"{labels}}},"spec":{{{spec}}},"status":{{"phase":"{phase:?}"}}}}"#
+        r#"{{"metadata":{{"name":"{name}","creationTimestamp":"{created}"{labels}}},"spec":{{{spec}}},"status":{{{status}}}}}"#
     )
 }
 
@@ -194,7 +202,7 @@ pub fn pod(pod: usize, node: usize, claims: &[&Claim]) -> String {
 /// `None` for a driver that has no volume resources.
 pub fn volume(driver: Driver, volume: &Volume, class: &str, pool: &Pool) -> Option<String> {
     let Volume { name, wanted, actual, status, .. } = volume;
-    let (node, created, deletion) = (pool.node, timestamp(volume.created), deletion(volume.leaving));
+    let (node, created, deletion) = (pool.node, timestamp(volume.created), deletion(volume.left));
     let metadata =
         format_args!(r#""metadata":{{"name":"{name}","creationTimestamp":"{created}"{deletion}}}"#);
     Some(match driver {

@@ -210,6 +210,13 @@ impl World {
         for pool in 0..self.pools.len() {
             if self.nodes[self.pools[pool].node].alive {
                 self.counts.hit(Case::SafetyChecks);
+                let ledger = self.replicas[replica].ledger();
+                if ledger
+                    .pool(&self.pools[pool].names[0])
+                    .is_some_and(|view| ledger.figures_of(view).doubt > 0)
+                {
+                    self.counts.hit(Case::Doubts);
+                }
                 self.check_room(replica, pool, self.available(replica, pool).unwrap_or(0))?;
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::api::{UNWRITTEN, Version, Watch};
 use crate::caller::with_drbd_metadata;
-use crate::claims::Source;
+use crate::claims::{Claim, Source};
 use crate::coverage::Case;
 use crate::disks::{Piece, PieceId, State};
 use crate::driver::Driver;
@@ -10,7 +10,7 @@ use crate::objects;
 use crate::offers::{Pin, Promise};
 use crate::resizer::{Growth, Resize};
 use crate::static_volumes::{BindingPhase, Reuse, Traits};
-use crate::timing::{Millis, NEVER};
+use crate::timing::{Millis, NEVER, SLOW_BINDING};
 use crate::world::{Step, World};
 
 /// What happens to a volume next.
@@ -75,7 +75,8 @@ pub struct Volume {
     pub pieces: Vec<PieceId>,
     pub next: Next,
     pub status: Status,
-    pub leaving: bool,
+    /// When its deletion was asked for.
+    pub left: Option<Millis>,
     /// The sizes in its resource's spec and status.
     pub wanted: i64,
     pub actual: i64,
@@ -84,7 +85,41 @@ pub struct Volume {
     pub growth: Option<Growth>,
 }
 
+impl Binding {
+    /// The provisioner makes it for the claim, and leaves the rest to the binder.
+    pub fn publish(&mut self, claim: usize, capacity: i64, now: Millis) {
+        (self.claim, self.capacity, self.created, self.phase) =
+            (Some(claim), capacity, now, BindingPhase::Pending);
+    }
+}
+
 impl Volume {
+    /// For the claim of this `number`. Nothing is written of it yet.
+    pub fn new(number: usize, claim: &Claim, name: String, pieces: Vec<PieceId>) -> Self {
+        let binding = Binding {
+            name: format!("pvc-{}", claim.uid),
+            created: 0,
+            capacity: 0,
+            traits: claim.traits,
+            claim: None,
+            phase: BindingPhase::Bound,
+        };
+        Self {
+            name,
+            claim: number,
+            class: claim.class,
+            pieces,
+            next: Next::Nothing,
+            status: Status::New,
+            left: None,
+            wanted: 0,
+            actual: 0,
+            created: 0,
+            binding,
+            growth: None,
+        }
+    }
+
     pub fn newest(&self) -> PieceId {
         self.pieces[self.pieces.len() - 1]
     }
@@ -122,29 +157,7 @@ impl World {
     }
 
     pub fn add_volume(&mut self, claim: usize, name: String, piece: PieceId) -> usize {
-        let state = &self.claims[claim];
-        let binding = Binding {
-            name: format!("pvc-{}", state.uid),
-            created: 0,
-            capacity: 0,
-            traits: state.traits,
-            claim: None,
-            phase: BindingPhase::Bound,
-        };
-        self.volumes.push(Volume {
-            name,
-            claim,
-            class: state.class,
-            pieces: vec![piece],
-            next: Next::Nothing,
-            status: Status::New,
-            leaving: false,
-            wanted: 0,
-            actual: 0,
-            created: 0,
-            binding,
-            growth: None,
-        });
+        self.volumes.push(Volume::new(claim, &self.claims[claim], name, vec![piece]));
         self.volumes.len() - 1
     }
 
@@ -207,6 +220,11 @@ impl World {
         };
         match next {
             Next::Rest | Next::Stuck | Next::Vacant | Next::Nothing => self.volumes[volume].next = next,
+            Next::Bind if self.habits.reports_first => {
+                self.counts.hit(Case::SlowBindings);
+                let delay = self.rng.u64(..=SLOW_BINDING);
+                self.rouse_after(delay, volume, next);
+            }
             _ => self.rouse(volume, next),
         }
     }
@@ -301,8 +319,8 @@ impl World {
     pub fn publish(&mut self, volume: usize) -> Next {
         let state = &mut self.volumes[volume];
         let is_replica = state.class.is_none();
-        state.binding.capacity = if is_replica { self.claims[state.claim].request } else { state.actual };
-        (state.binding.created, state.binding.claim) = (self.now, Some(state.claim));
+        let capacity = if is_replica { self.claims[state.claim].request } else { state.actual };
+        state.binding.publish(state.claim, capacity, self.now);
         self.publish_capacity(volume);
         Next::Bind
     }
@@ -322,6 +340,8 @@ impl World {
         if !is_wanted {
             return Next::MarkLeaving;
         }
+        self.volumes[volume].binding.phase = BindingPhase::Bound;
+        self.write_binding(volume);
         if self.claims[claim].volume_name.is_none() {
             let version = self.bind_claim(claim, volume);
             self.piece(piece).bound = self.piece(piece).bound.min(version);
@@ -331,11 +351,17 @@ impl World {
 
     fn mark_leaving(&mut self, volume: usize) -> Next {
         let is_retained = if self.habits.reuses_volumes { !self.one_in(4) } else { self.one_in(8) };
-        if is_retained { self.retain(volume) } else { self.start_leaving(volume) }
+        if is_retained {
+            return self.retain(volume);
+        }
+        let next = self.start_leaving(volume);
+        self.volumes[volume].binding.phase = BindingPhase::Released;
+        self.write_binding(volume);
+        next
     }
 
     pub fn start_leaving(&mut self, volume: usize) -> Next {
-        self.volumes[volume].leaving = true;
+        self.volumes[volume].left = Some(self.now);
         self.write_volume(volume);
         self.volumes[volume].pieces.clone().into_iter().for_each(|it| self.piece(it).in_flight_until = NEVER);
         Next::Erase

@@ -169,6 +169,10 @@ impl World {
         self.note_activity(0);
         let guard = Guard { is_registered: self.habits.is_guarded, denies_resizes: false };
         self.tell(replica, Message::Update(Event::Guard(guard)));
+        if !self.own.capacities.is_empty() {
+            self.counts.hit(Case::RecalledCapacities);
+            self.tell(replica, Message::Update(Event::CapacitiesLoaded(self.own.capacities.clone())));
+        }
         self.begin_first_lists(replica);
     }
 

@@ -23,6 +23,7 @@ pub struct Traits {
 /// A PersistentVolume's `status.phase`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BindingPhase {
+    Pending,
     Bound,
     Released,
     Available,

@@ -27,6 +27,8 @@ pub const OFFER_ENDS_WITHIN: Millis = 10 * SECOND;
 pub const DELIVERY: Millis = HOLD - ACTING - SECOND;
 /// One step of a provisioner.
 pub const PROVISIONING: Millis = 10 * SECOND;
+/// From a PersistentVolume's creation to its claim's binding, where the binder is behind.
+pub const SLOW_BINDING: Millis = 40 * SECOND;
 /// How long the API's caller asks for its offer to last.
 pub const CALLER_OFFER: Millis = 2 * SECOND;
 

@@ -24,6 +24,8 @@ pub struct Habits {
     /// A later extender refuses some pods, and others wait at Permit.
     pub turns_pods_down: bool,
     pub is_guarded: bool,
+    /// As with external-provisioner, each change on a disk is reported at once, and the claim is bound later.
+    pub reports_first: bool,
 }
 
 impl Habits {
@@ -41,6 +43,7 @@ impl Habits {
             backlog,
             turns_pods_down: one_in(4),
             is_guarded,
+            reports_first: one_in(4),
         }
     }
 }
@@ -51,7 +54,7 @@ impl World {
         let pool = self.rng.usize(..self.pools.len());
         let (node, habits) = (self.pools[pool].node, self.habits);
         let is_first = self.scheduler.pods.is_empty() && self.callers.is_empty();
-        match if is_first { 0 } else { self.rng.u32(..54) } {
+        match if is_first { 0 } else { self.rng.u32(..57) } {
             0..=9 => (0..[1, 1, 2, 3][self.rng.usize(..4)]).for_each(|_| self.create_workload()),
             10..=14 => {
                 let claim = self.rng.usize(..self.claims.len());
@@ -73,6 +76,7 @@ impl World {
             40..=47 if habits.resizes_carelessly => self.resize_any(),
             48..=50 => self.delete_pending_pod(),
             51..=53 if habits.is_guarded => self.cut_off_guard(),
+            54..=56 if self.driver == Driver::Capacity => self.remake_reports(pool),
             _ => return self.act(),
         }
         let longest = match self.rng.u32(..32) {

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use headroom_cluster::{CLAIMS, Kind};
 use headroom_ledger::facts::{Change, Fact};
-use headroom_ledger::scheduling::{Sighting, StoredOffer};
+use headroom_ledger::scheduling::{Sighting, StoredCapacity, StoredOffer};
 use headroom_ledger::{Id, Ledger, Settings, Time};
 
+use super::capacity_storing::CapacityStoring;
 use super::denial::Denial;
 use super::effect::{Effect, Errand};
 use super::election::Candidate;
@@ -53,6 +54,9 @@ pub struct Core {
     storing: Storing,
     /// Read from the store. They are restored as granting begins, when their claims are known.
     offers_to_restore: Vec<StoredOffer>,
+    capacity_storing: CapacityStoring,
+    /// Read from the store. They are recalled as the first listing ends.
+    capacities_to_recall: Vec<StoredCapacity>,
     waking: Waking,
     /// The latest first.
     decisions: VecDeque<Decision>,
@@ -103,6 +107,8 @@ impl Core {
             pending: Pending::default(),
             storing: Storing::default(),
             offers_to_restore: Vec::new(),
+            capacity_storing: CapacityStoring::default(),
+            capacities_to_recall: Vec::new(),
             waking: Waking::owed_from_the_start(),
             decisions: VecDeque::new(),
             next_sweep: Time(0),
@@ -270,6 +276,9 @@ impl Core {
                 }
             }
             Event::OffersSaved { has_succeeded } => self.storing.offers.end_write(has_succeeded, now),
+            Event::CapacitiesLoaded(_) if self.standing.listed => {}
+            Event::CapacitiesLoaded(capacities) => self.capacities_to_recall = capacities,
+            Event::CapacitiesSaved { has_succeeded } => self.capacity_storing.end_write(has_succeeded),
             Event::Guard(guard) => {
                 self.standing.guard = guard;
                 self.effects.push(Effect::StandingChanged);
@@ -330,6 +339,7 @@ impl Core {
             self.effects.push(Effect::StandingChanged);
         }
         if !self.standing.listed && self.standing.has_listed_all() {
+            self.ledger.recall(&std::mem::take(&mut self.capacities_to_recall), now);
             self.ledger.finish_listing(now);
             self.standing.listed = true;
             self.standing.paused_until = now + PAUSE_AFTER_LISTING;
@@ -351,6 +361,7 @@ impl Core {
             let offers = std::mem::take(&mut self.offers_to_restore);
             offers.iter().for_each(|offer| self.ledger.restore_offer(offer, now));
             self.storing.offers.start_from(offers);
+            self.capacity_storing.forget_what_is_stored();
         }
         self.standing.role = role;
         self.standing.takeover_problem = takeover_problem;
@@ -386,6 +397,11 @@ impl Core {
             }
             if let Some(offers) = self.storing.offers.begin_write(&self.ledger, now) {
                 self.send(Errand::SaveOffers(offers));
+            }
+            if self.standing.listed
+                && let Some(capacities) = self.capacity_storing.begin_write(&self.ledger, now)
+            {
+                self.send(Errand::SaveCapacities(capacities));
             }
         }
     }

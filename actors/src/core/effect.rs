@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use headroom_ledger::scheduling::{PodToRead, StoredOffer};
+use headroom_ledger::scheduling::{PodToRead, StoredCapacity, StoredOffer};
 use headroom_ledger::{Lookup, Reservation, Time};
 
 use super::denial::Denial;
@@ -60,6 +60,8 @@ pub enum Errand {
     },
     /// Store these in place of the offers that are stored, and send `Event::OffersSaved`.
     SaveOffers(Vec<StoredOffer>),
+    /// Store these in place of the capacities that are stored, and send `Event::CapacitiesSaved`.
+    SaveCapacities(Vec<StoredCapacity>),
     /// Make kube-scheduler try the pods that it was refused again. If that fails, send `Event::WakeUpOwed`.
     Wake,
 }

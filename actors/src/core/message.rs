@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use headroom_ledger::facts::Change;
-use headroom_ledger::scheduling::{PodToRead, Sighting, StoredOffer};
+use headroom_ledger::scheduling::{PodToRead, Sighting, StoredCapacity, StoredOffer};
 use headroom_ledger::{Reservation, Time};
 
 use super::election::LeaseReply;
@@ -95,6 +95,13 @@ pub enum Event {
     },
     /// The result of `Errand::SaveOffers`.
     OffersSaved {
+        /// If not, it is tried again.
+        has_succeeded: bool,
+    },
+    /// What the store had when the process started. It counts only if it comes before the first listing ends.
+    CapacitiesLoaded(Vec<StoredCapacity>),
+    /// The result of `Errand::SaveCapacities`.
+    CapacitiesSaved {
         /// If not, it is tried again.
         has_succeeded: bool,
     },

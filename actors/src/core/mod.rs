@@ -9,11 +9,12 @@
 //! | `standing`, `watches`, `problems` | May this replica grant, and why not? |
 //! | `requests`, `pending` | Is a request answered now, or what does it wait for? |
 //! | `election`, `leadership` | Who holds the Lease, and how is granting taken over and handed over? |
-//! | `storing`, `offer_storing` | When are narrowed reservations written, and unsettled offers? |
+//! | `storing`, `offer_storing`, `capacity_storing` | When are narrowed reservations written, unsettled offers, and capacities? |
 //! | `guard` | What is the API server told about a write to a claim? |
 //! | `waking` | When is kube-scheduler told to try refused pods again? |
 //! | `known_objects` | What in a relist is news? |
 
+mod capacity_storing;
 mod denial;
 mod dispatch;
 mod effect;

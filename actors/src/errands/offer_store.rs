@@ -5,21 +5,12 @@ use std::sync::Arc;
 
 use headroom_ledger::scheduling::StoredOffer;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
-use slog::{Logger, info, warn};
-use tokio::sync::watch;
+use slog::{Logger, info};
 
-use super::own_object::{OwnObject, StoreError};
+use super::document::{MAX_BYTES, StoredDocument};
 use crate::api_error::ApiError;
 use crate::clock::Clock;
-use crate::core::Standing;
-
-/// A later format gets a key of its own, and keys that are not understood are kept.
-const KEY: &str = "v1.json";
-
-/// A ConfigMap takes 1 MiB.
-const MAX_BYTES: usize = 900 << 10;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Entry {
@@ -60,38 +51,14 @@ impl Document {
 }
 
 pub(super) struct OfferStore {
-    object: OwnObject<ConfigMap>,
-    /// `None` if it is not known to exist.
-    last_seen: Option<ConfigMap>,
-    standing: watch::Receiver<Standing>,
-    clock: Clock,
-    /// The last trouble that was logged, so that it is not logged again.
-    trouble: Option<&'static str>,
-    log: Logger,
+    pub document: StoredDocument,
+    pub clock: Clock,
+    pub log: Logger,
 }
 
 impl OfferStore {
-    pub fn new(
-        object: OwnObject<ConfigMap>,
-        standing: watch::Receiver<Standing>,
-        clock: Clock,
-        log: Logger,
-    ) -> Self {
-        Self { object, last_seen: None, standing, clock, trouble: None, log }
-    }
-
     pub async fn load(&mut self) -> Result<Vec<StoredOffer>, ApiError> {
-        self.last_seen = match self.object.get().await {
-            Ok(found) => found,
-            Err(error) => self.bear(error, &["get"]).await.map(|()| None)?,
-        };
-        let Some(text) = self.last_seen.as_ref().and_then(|map| map.data.as_ref()?.get(KEY)) else {
-            return Ok(Vec::new());
-        };
-        let Document { offers } = serde_json::from_str(text).unwrap_or_else(|error| {
-            warn!(self.log, "stored offers cannot be read and are left out"; "name" => &self.object.name, "error" => %error);
-            Document::default()
-        });
+        let Document { offers } = self.document.load().await?;
         if !offers.is_empty() {
             info!(self.log, "restored offers"; "count" => offers.len());
         }
@@ -109,7 +76,7 @@ impl OfferStore {
 
     /// Returns false if another try may help.
     pub async fn save(&mut self, offers: Vec<StoredOffer>) -> bool {
-        if offers.is_empty() && self.last_seen.is_none() {
+        if offers.is_empty() && !self.document.is_known_to_exist() {
             return true;
         }
         let entry = |StoredOffer { pod, uid, refusal, claims, nodes, preempts, expires }| Entry {
@@ -124,35 +91,9 @@ impl OfferStore {
         let mut document = Document { offers: offers.into_iter().map(entry).collect() };
         let left_out = document.shrink();
         if left_out > 0 {
-            self.report("too many offers are unsettled to store them all", &left_out);
+            self.document.report("too many offers are unsettled to store them all".into(), &left_out);
         }
-        let text = serde_json::json!(document).to_string();
-        let leads = || self.standing.borrow().role.owns_holds(self.clock.now());
-        let put_text =
-            |map: &mut ConfigMap| _ = map.data.get_or_insert_default().insert(KEY.into(), text.clone());
-        let Err(error) = self.object.overwrite(&mut self.last_seen, leads, put_text).await else {
-            return true;
-        };
-        let verb = if self.last_seen.is_some() { "update" } else { "create" };
-        let borne = self.bear(error, &[verb, "get"]).await;
-        borne.inspect_err(|error| self.report("cannot store offers yet", error)).is_ok()
-    }
-
-    /// Succeeds if Headroom is meant to run without this store.
-    async fn bear(&mut self, error: ApiError, verbs: &[&str]) -> Result<(), ApiError> {
-        match self.object.classify(error, verbs).await {
-            StoreError::Failed(error) => Err(error),
-            StoreError::NotPermitted(error) => {
-                self.report("cannot store offers, so they will not survive a restart: grant get, create and update on it", &error);
-                Ok(())
-            }
-        }
-    }
-
-    fn report(&mut self, trouble: &'static str, detail: &dyn std::fmt::Display) {
-        if self.trouble.replace(trouble) != Some(trouble) {
-            warn!(self.log, "{trouble}"; "configmap" => &self.object.name, "detail" => %detail);
-        }
+        self.document.save(&document).await
     }
 }
 

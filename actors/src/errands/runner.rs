@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use headroom_ledger::scheduling::{PodToRead, Sighting, StoredOffer};
+use headroom_ledger::scheduling::{PodToRead, Sighting, StoredCapacity, StoredOffer};
 use headroom_ledger::{Lookup, Reservation, Time};
 use kube::Client;
 use slog::{Logger, warn};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::capacity_store::CapacityStore;
+use super::document::StoredDocument;
 use super::lease::LeaseClient;
 use super::offer_store::OfferStore;
 use super::own_object::OwnObject;
@@ -31,6 +33,8 @@ const MAX_QUEUED_PODS: usize = 16;
 
 /// The store is read and not watched, which would take the right to list every ConfigMap of the namespace.
 const CHECK_STORE_EVERY: Duration = Duration::from_secs(2);
+
+const RETRY_LOAD_AFTER: Duration = Duration::from_secs(1);
 
 /// What the errands work with.
 pub(crate) struct Equipment {
@@ -72,8 +76,14 @@ pub(crate) async fn run(mut errands: mpsc::UnboundedReceiver<Errand>, equipment:
     let (to_store, store_errands) = mpsc::unbounded_channel();
     actix::spawn(use_store(store_errands, store, mailbox.clone()));
 
-    let offers = OwnObject::new(&client, &namespace, format!("{instance}-offers"));
-    let offers = OfferStore::new(offers, mailbox.standing.clone(), clock, log.clone());
+    let document = |subject| {
+        let object = OwnObject::new(&client, &namespace, format!("{instance}-{subject}"));
+        StoredDocument::new(subject, object, mailbox.standing.clone(), clock, &log)
+    };
+    let (to_capacities, capacities) = mpsc::unbounded_channel();
+    actix::spawn(use_capacity_store(capacities, CapacityStore(document("capacities")), mailbox.clone()));
+
+    let offers = OfferStore { document: document("offers"), clock, log: log.clone() };
     let (to_offers, offer_errands) = mpsc::unbounded_channel();
     actix::spawn(use_offer_store(offer_errands, offers, mailbox.clone()));
 
@@ -105,6 +115,7 @@ pub(crate) async fn run(mut errands: mpsc::UnboundedReceiver<Errand>, equipment:
             Errand::Save(reservations) => _ = to_store.send(StoreErrand::Save(reservations)),
             Errand::LoadOffers { asked } => _ = to_offers.send(OfferErrand::Load { asked }),
             Errand::SaveOffers(offers) => _ = to_offers.send(OfferErrand::Save(offers)),
+            Errand::SaveCapacities(capacities) => _ = to_capacities.send(capacities),
             Errand::ReadPod(pod) => _ = to_sight.try_send(pod),
             Errand::Wake => _ = to_waker.try_send(()),
         }
@@ -156,6 +167,24 @@ async fn use_offer_store(
             OfferErrand::Save(offers) => Event::OffersSaved { has_succeeded: store.save(offers).await },
         };
         mailbox.update(event).await;
+    }
+}
+
+async fn use_capacity_store(
+    mut saves: mpsc::UnboundedReceiver<Vec<StoredCapacity>>,
+    mut store: CapacityStore,
+    mailbox: Mailbox,
+) {
+    // While the API server is away the lists wait too, so it is not too late.
+    while !mailbox.standing.borrow().listed {
+        if let Ok(capacities) = store.load().await {
+            mailbox.update(Event::CapacitiesLoaded(capacities)).await;
+            break;
+        }
+        sleep(RETRY_LOAD_AFTER).await;
+    }
+    while let Some(capacities) = saves.recv().await {
+        mailbox.update(Event::CapacitiesSaved { has_succeeded: store.save(&capacities).await }).await;
     }
 }
 

@@ -88,6 +88,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
+      - {{ $name }}-capacities
       - {{ $name }}-offers
       {{- range until 16 }}
       - {{ $name }}-reservations-{{ . }}

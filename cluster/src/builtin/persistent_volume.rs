@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headroom_ledger::Id;
-use headroom_ledger::details::{Bindable, ClaimReference, Details};
+use headroom_ledger::details::{Bindable, ClaimReference, Details, Unbound};
 use headroom_ledger::facts::{Fact, PersistentVolume};
 
 use super::claim::{LEGACY_CLASS, Storage, own_volume, terms};
@@ -29,19 +29,34 @@ object_fields! {
         mode = "volumeMode": String,
         access_modes = "accessModes": Vec<String>,
         attributes_class = "volumeAttributesClassName": Text,
+        reclaim_policy = "persistentVolumeReclaimPolicy": String,
         claim = "claimRef": Option<Reference>,
     }
     pub(crate) struct Csi { driver = "driver": String }
     pub(crate) struct Affinity { required = "required": Option<NodeSelector> }
     pub(crate) struct Reference { namespace = "namespace": Text, name = "name": Text, uid = "uid": Text }
-    pub(crate) struct Status { phase = "phase": String }
+    pub(crate) struct Status { phase = "phase": String, phase_since = "lastPhaseTransitionTime": String }
 }
 
 impl VolumeObject {
+    fn class(&self) -> &str {
+        self.metadata.annotation(LEGACY_CLASS).unwrap_or(&self.spec.class)
+    }
+
+    /// `None` unless it was made for a claim that it is not bound to.
+    fn unbound(&self) -> Option<Unbound> {
+        let Self { spec, status, .. } = self;
+        let is_for_claim = spec.claim.as_ref().is_some_and(|claim| !claim.uid.is_empty());
+        (is_for_claim && !matches!(&*status.phase, "Bound" | "Available")).then(|| Unbound {
+            class: Id::of(self.class()),
+            is_leaving: status.phase == "Released" && spec.reclaim_policy == "Delete",
+        })
+    }
+
     /// `None` unless kube-scheduler could give it to a claim that has a class.
     fn bindable(&self) -> Option<Bindable> {
         let Self { metadata, spec, status } = self;
-        let class = metadata.annotation(LEGACY_CLASS).unwrap_or(&spec.class);
+        let class = self.class();
         if status.phase != "Available" || metadata.deletion.is_some() || class.is_empty() {
             return None;
         }
@@ -64,6 +79,11 @@ impl Resource for VolumeObject {
         let mut facts = Facts::new();
         if let Some(bindable) = self.bindable() {
             facts.push((context.id, Fact::Details(Details::Bindable(Box::new(bindable)))));
+        }
+        if let Some(unbound) = self.unbound() {
+            facts.push((context.id, Fact::Details(Details::Unbound(unbound))));
+            let released = context.age(&self.status.phase_since).filter(|_| unbound.is_leaving);
+            facts.extend(released.map(|ago| (context.id, Fact::Details(Details::Released(ago)))));
         }
         let Self { metadata, spec, .. } = self;
         let volume = PersistentVolume {

@@ -11,7 +11,7 @@ use headroom_ledger::facts::{
 use serde::Deserialize;
 use uuid::fmt::Hyphenated;
 
-use super::pools_and_volumes::{DEFAULT_EXTENT, report, snapshot_volume};
+use super::pools_and_volumes::{DEFAULT_EXTENT, report, snapshot_volume, volume_facts};
 use crate::builtin::volume_snapshot::handle_link;
 use crate::error::{ClassError, ObjectError};
 use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource, Stage};
@@ -218,7 +218,7 @@ impl Resource for VolumeObject {
             // The pause after start-up outlasts the agent's delay.
             recent: false,
         };
-        Ok(vec![(context.id, Fact::Volume(Some(volume)))])
+        Ok(volume_facts(context, &metadata, Some(volume)))
     }
 
     fn removal(context: &Context<'_>) -> Facts {

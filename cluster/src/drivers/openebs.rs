@@ -9,7 +9,7 @@ use headroom_ledger::facts::{
 };
 use regex_lite::Regex;
 
-use super::pools_and_volumes::{phase, report, snapshot_volume};
+use super::pools_and_volumes::{phase, report, snapshot_volume, volume_facts};
 use crate::error::{ClassError, ObjectError};
 use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource, Stage};
 use crate::lenient::{Quantity, Text};
@@ -228,7 +228,7 @@ impl Resource for VolumeObject {
             actual_size: size.if_positive().filter(|_| ready),
             recent: context.is_recent(&metadata, REPORT_LAG),
         });
-        Ok(vec![(context.id, Fact::Volume(volume))])
+        Ok(volume_facts(context, &metadata, volume))
     }
 
     fn removal(context: &Context<'_>) -> Facts {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_ledger::Id;
-use headroom_ledger::facts::{Phase, PoolReport, Reach};
+use headroom_ledger::details::Details;
+use headroom_ledger::facts::{Fact, LogicalVolume, Phase, PoolReport, Reach};
 
+use crate::kind::{Context, Facts};
 use crate::metadata::Metadata;
 
 /// LVM's default, used where a driver does not publish the extent size.
@@ -18,6 +20,17 @@ pub(super) fn phase(metadata: &Metadata, is_made: bool) -> Phase {
         (None, true) => Phase::Created,
         (None, false) => Phase::Pending,
     }
+}
+
+/// The fact of a volume resource, after the date of its deletion mark if it has one.
+pub(super) fn volume_facts(
+    context: &Context<'_>,
+    metadata: &Metadata,
+    volume: Option<LogicalVolume>,
+) -> Facts {
+    let marked = metadata.deletion.as_ref().and_then(|timestamp| context.age(timestamp));
+    let details = marked.map(|ago| Fact::Details(Details::Leaving(ago)));
+    details.into_iter().chain([Fact::Volume(volume)]).map(|fact| (context.id, fact)).collect()
 }
 
 /// The ID under which a snapshot is charged. It is of another kind than a volume, so it may have the name of one.

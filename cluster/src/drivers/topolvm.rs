@@ -9,7 +9,7 @@ use headroom_ledger::facts::{
     Fact, Location, LogicalVolume, Placement, PoolReport, Reach, Sizing, VolumeSize,
 };
 
-use super::pools_and_volumes::{phase, report};
+use super::pools_and_volumes::{phase, report, volume_facts};
 use super::space_factor;
 use crate::builtin::volume_snapshot::handle_link;
 use crate::error::{ClassError, ObjectError};
@@ -152,7 +152,7 @@ impl Resource for VolumeObject {
         if is_snapshot && created {
             facts.push((context.id, Fact::Details(Details::Handle(handle_link(Id::of(&status.volume_id))))));
         }
-        facts.push((context.id, Fact::Volume(volume)));
+        facts.extend(volume_facts(context, &metadata, volume));
         Ok(facts)
     }
 

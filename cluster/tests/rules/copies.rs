@@ -137,6 +137,8 @@ fn an_unknown_driver_restores_anywhere_if_its_class_says_so_or_the_node_is_gone(
 #[test]
 fn a_copy_that_the_driver_always_rejects_is_refused_with_the_reason_and_holds_nothing() {
     let thick_source = created(&volume_of("old"), "vg1", 10);
+    let mut thick_source_unseen = deckhouse(old_claim("thick", LOCAL));
+    thick_source_unseen.delete(thin_volume());
     let hdd = class("hdd", TOPOLVM).parameter("topolvm.io/device-class", "hdd");
     let [snapshot, content] = imported(CSI, "s");
     let large = snapshot.clone().status(json!({"restoreSize": "21Gi"}));
@@ -144,6 +146,7 @@ fn a_copy_that_the_driver_always_rejects_is_refused_with_the_reason_and_holds_no
         (deckhouse([]), clone_of_old("thick"), "only into a Thin class"),
         (deckhouse(imported(LOCAL, "s")), restore("thick"), "only into a Thin class"),
         (deckhouse([thick_source]), clone_of_old("thin"), "not a thin volume"),
+        (thick_source_unseen, clone_of_old("thin"), "not a thin volume"),
         (
             deckhouse([local_class("other", "first/tp")]),
             clone_of_old("other"),

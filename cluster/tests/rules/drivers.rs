@@ -9,7 +9,7 @@ pub const TOPOLVM: &str = "topolvm.io";
 pub const OPENEBS: &str = "local.csi.openebs.io";
 pub const CSI: &str = "csi.example.com";
 const OPENEBS_API: &str = "local.openebs.io/v1alpha1";
-const CSI_POOL: &str = "capacity:csi/kubernetes.io/hostname=n1";
+pub const CSI_POOL: &str = "capacity:csi/kubernetes.io/hostname=n1";
 
 pub fn topolvm_node(name: &str, classes: &[(&str, i64)]) -> Value {
     classes.iter().fold(node(name), |node, (class, free)| {
@@ -42,7 +42,7 @@ pub fn capacity(name: &str, class: &str, free: i64) -> Value {
         .with(json!({"storageClassName": class, "nodeTopology": topology, "capacity": gi(free)}))
 }
 
-fn csi_driver(publishes: bool) -> Value {
+pub fn csi_driver(publishes: bool) -> Value {
     object(STORAGE, "CSIDriver", CSI).spec(json!({"storageCapacity": publishes}))
 }
 

@@ -2,6 +2,7 @@
 
 mod claims;
 mod copies;
+mod doubt;
 mod drivers;
 mod evidence;
 mod excerpts;

@@ -15,6 +15,9 @@ pub const GROUPS: &str = "local.csi.storage.deckhouse.io/lvm-volume-groups";
 pub const LVM_TYPE: &str = "local.csi.storage.deckhouse.io/lvm-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
+/// The date that objects' timestamps are compared with. It stands still.
+pub const WALL_CLOCK: &str = "2025-01-01T00:00:00Z";
+
 pub trait Edit: Sized {
     /// Merges objects key by key, and replaces anything else.
     fn with(self, patch: Value) -> Self;
@@ -45,6 +48,10 @@ pub trait Edit: Sized {
 
     fn requesting(self, size: &str) -> Self {
         self.spec(json!({"resources": {"requests": {"storage": size}}}))
+    }
+
+    fn just_made(self) -> Self {
+        self.with(json!({"metadata": {"creationTimestamp": WALL_CLOCK}}))
     }
 
     fn deleting(self) -> Self {

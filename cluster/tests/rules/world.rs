@@ -53,7 +53,7 @@ impl World {
         self.version += 1;
         let object = object.with(json!({"metadata": {"resourceVersion": self.version.to_string()}}));
         let (kind, identity) = self.identify(&object);
-        kind.changes(&self.drivers, &identity, &object.to_string(), None).unwrap()
+        kind.changes(&self.drivers, &identity, &object.to_string(), WALL_CLOCK.parse().ok()).unwrap()
     }
 
     pub fn deliver(&mut self, changes: Vec<Change>) {

@@ -43,7 +43,12 @@ async fn without_write_permissions_it_warns_once_for_each_and_goes_on() -> Resul
     let rules = reading(&["lvmvolumegroups", "lvmlogicalvolumes"]);
     let user = scene.plane.restricted_user(&scene.name, &scene.name, &rules).await?;
     let headroom = scene.headroom_as(user).start().await?;
-    let lacking = [&["configmap", "reservations"][..], &["configmap", "offers"], &["csistoragecapacit"]];
+    let lacking = [
+        &["configmap", "reservations"][..],
+        &["configmap", "offers"],
+        &["configmap", "capacities"],
+        &["csistoragecapacit"],
+    ];
 
     for round in 1..=3 {
         let name = format!("round-{round}");

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::balances::Balances;
-use crate::bytes::Bytes;
+use crate::bytes::{ByteSum, Bytes};
 use crate::facts::{Placement, Provider};
 use crate::holds::hold::Hold;
 use crate::id::{ClassId, NodeId, PoolId};
@@ -12,9 +12,10 @@ use crate::inventory::choice::PoolChoice;
 use crate::inventory::classes::KnownClass;
 use crate::pools::balance::Balance;
 use crate::request::Reservation;
+use crate::scheduling::StoredCapacity;
 use crate::state::State;
 use crate::time::Time;
-use crate::view::{ClassView, HoldView, PoolView};
+use crate::view::{ClassView, HoldView, PoolFigures, PoolView};
 
 /// `None` for a pool that nothing reports.
 pub(crate) fn pool_view(state: &State, pool: PoolId) -> Option<PoolView> {
@@ -49,6 +50,39 @@ pub(super) fn pool_view_with(
         maximum_volume_size: report.and_then(|report| report.largest_volume),
         thin_usage: state.pools().outlook(pool).written,
     }
+}
+
+pub(crate) fn pool_figures(state: &State, view: PoolView) -> PoolFigures {
+    let pool = state.inventory().reports().find(&view.name);
+    let deductions = pool.map(|pool| state.pools().deductions(pool)).unwrap_or_default();
+    let ends_in = deductions.doubt_ends.since(state.now());
+    let thin_pools = pool.map(|group| thin_pools_of(state, group)).unwrap_or_default();
+    PoolFigures {
+        pool: view,
+        doubt: deductions.doubt.0,
+        doubt_ends_in_seconds: (deductions.doubt > Bytes::ZERO).then_some(ends_in.as_secs()),
+        thin_pools: thin_pools.min(deductions.unaccounted.beyond(deductions.doubt)).0,
+    }
+}
+
+fn thin_pools_of(state: &State, group: PoolId) -> Bytes {
+    let (inventory, reports) = (state.inventory(), state.inventory().reports());
+    let Some(&node) = reports[group].nodes.first() else { return Bytes::ZERO };
+    let thin =
+        inventory.nodes()[node].pools.iter().map(|&pool| &reports[pool]).filter(|it| it.group == Some(group));
+    let sizes = thin.filter_map(|pool| pool.report()?.thin_usage).map(|(_, size)| Bytes(size.max(0)));
+    sizes.sum::<ByteSum>().clamped()
+}
+
+/// A pool that has all of its total needs none stored.
+pub(crate) fn capacities(state: &State) -> Vec<StoredCapacity> {
+    let reports = state.inventory().reports();
+    let stored = |pool: PoolId| {
+        let total = reports[pool].report()?.total;
+        let Bytes(size) = state.pools().established_capacity(pool).filter(|size| total != Some(size.0))?;
+        Some(StoredCapacity { pool: reports[pool].name.clone(), size })
+    };
+    (0..reports.len()).map(PoolId::at).filter_map(stored).collect()
 }
 
 /// A view of each part of the hold that is in some pool, with at most `max_pools` pool names.

@@ -9,6 +9,7 @@ pub(crate) mod attach;
 pub(crate) mod balances;
 pub(crate) mod charge;
 pub(crate) mod demand;
+pub(crate) mod doubt;
 pub(crate) mod existing;
 pub(crate) mod explain;
 pub(crate) mod figures;

@@ -10,6 +10,8 @@ use crate::inventory::classes::KnownClass;
 use crate::inventory::{Inventory, MAX_SOURCE_STEPS};
 use crate::labels::Selector;
 
+const NOT_THIN: &str = "the source is not a thin volume";
+
 /// Where a claim's data source lets its volume be made.
 #[derive(Debug, Clone)]
 pub(super) enum Origin {
@@ -153,6 +155,9 @@ fn beside_volume(
             None => Origin::Pools(pools),
         };
     }
+    if pools.is_empty() && is_of_thick_class(inventory, volume) {
+        return Origin::Rejected(NOT_THIN.into());
+    }
     let nodes: Vec<NodeId> = pools.iter().flat_map(|&pool| inventory.reports()[pool].nodes.clone()).collect();
     match affinity_of(inventory, volume) {
         Some(affinity) if nodes.is_empty() => Origin::Affinity(affinity),
@@ -175,10 +180,16 @@ fn pool_rejection(
     let pool = &inventory.reports()[*pools.first()?];
     pool.report()?;
     match pool.group {
-        None => Some("the source is not a thin volume"),
+        None => Some(NOT_THIN),
         Some(group) if inventory.classes().lists_group(record.class()?, group) => None,
         Some(_) => Some("the Storage Class does not list the source's volume group"),
     }
+}
+
+/// All that tells of a volume whose resource has not been seen yet.
+fn is_of_thick_class(inventory: &Inventory, volume: VolumeId) -> bool {
+    let owner = inventory.claims().owner_of(volume).and_then(|claim| inventory.claims().get(claim));
+    owner.and_then(ClaimRecord::class).is_some_and(|class| inventory.classes().lists_thick_pools(class))
 }
 
 fn affinity_of(inventory: &Inventory, volume: VolumeId) -> Option<Arc<Selector>> {

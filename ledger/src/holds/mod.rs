@@ -227,7 +227,7 @@ fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Poo
         part.added.iter().for_each(|(pool, size)| pools.release(pool, firmness, size));
         if firmness == Firmness::Firm {
             for (pool, _) in part.added.iter() {
-                pools.edit_account(pool, |account| account.end_promise(id));
+                pools.end_promise(pool, id);
             }
         }
     }
@@ -238,7 +238,7 @@ fn rebalance(id: HoldId, old: Option<&Hold>, new: Option<&Hold>, pools: &mut Poo
         if firmness == Firmness::Firm && knows_its_volume(id, new) {
             for (pool, _) in part.added.iter() {
                 let size = part.whole.get(pool).unwrap_or_default();
-                pools.edit_account(pool, |account| account.promise(id, new.volume, size));
+                pools.promise(pool, id, new.volume, size);
             }
         }
     }

@@ -130,6 +130,13 @@ impl Classes {
         self.pool_list(id).is_some_and(|list| list.in_group(group).next().is_some())
     }
 
+    /// A list's pools are all thick or all thin.
+    pub fn lists_thick_pools(&self, id: ClassId) -> bool {
+        self.pool_list(id)
+            .and_then(|list| list.positions.keys().next())
+            .is_some_and(|(group, pool)| group == pool)
+    }
+
     /// Whether the class's space would be known from what its driver publishes, but that publishes nothing.
     pub fn is_unpublished(&self, class: &Class) -> bool {
         let publishes =

@@ -1,10 +1,10 @@
 //! PersistentVolumes, as last seen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::bytes::Bytes;
-use crate::collections::{Interner, Map};
-use crate::details::Bindable;
+use crate::collections::{Interner, Map, set_or_remove};
+use crate::details::{Bindable, Unbound};
 use crate::facts::PersistentVolume;
 use crate::id::VolumeId;
 use crate::labels::Selector;
@@ -16,6 +16,8 @@ pub(crate) struct PersistentVolumes {
     affinities: Interner<Selector>,
     /// The details of volumes whose fact is about to come.
     announced: Map<VolumeId, Box<Bindable>>,
+    announced_unbound: Map<VolumeId, Unbound>,
+    unbound: Map<VolumeId, Unbound>,
 }
 
 impl PersistentVolumes {
@@ -31,16 +33,31 @@ impl PersistentVolumes {
         self.announced.insert(id, details);
     }
 
+    pub fn announce_unbound(&mut self, id: VolumeId, details: Unbound) {
+        self.announced_unbound.insert(id, details);
+    }
+
+    pub fn unbound(&self, id: VolumeId) -> Option<Unbound> {
+        self.unbound.get(&id).copied()
+    }
+
+    /// In a set order.
+    pub fn unbound_ids(&self) -> BTreeSet<VolumeId> {
+        self.unbound.keys().copied().collect()
+    }
+
     pub fn take_announced(&mut self, id: VolumeId) -> Option<Box<Bindable>> {
         self.announced.remove(&id)
     }
 
     pub fn insert(&mut self, id: VolumeId, mut volume: PersistentVolume) {
         volume.affinity = volume.affinity.map(|affinity| self.affinities.intern(affinity));
+        set_or_remove(&mut self.unbound, id, self.announced_unbound.remove(&id));
         self.records.insert(id, volume);
     }
 
     pub fn remove(&mut self, id: VolumeId) -> Option<PersistentVolume> {
+        self.unbound.remove(&id);
         self.records.remove(&id)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::bytes::{ByteSum, Bytes};
 use crate::reason::Cause;
+use crate::time::Time;
 
 /// How sure it is that held space will be used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,6 +116,9 @@ impl Balance {
 pub(crate) struct Deductions {
     pub volumes: Bytes,
     pub unaccounted: Bytes,
+    /// The part of `unaccounted` that may be free, and when the reports will have shown whether it is.
+    pub doubt: Bytes,
+    pub doubt_ends: Time,
     pub spare: Bytes,
 }
 

@@ -2,26 +2,33 @@
 //!
 //! A pool's [`Account`] records its volumes. Editing it marks the pool as touched, and the transaction ends by
 //! calibrating the touched pools, which turns account and report into the [`Balance`] that decisions read.
+//! `calibration` describes how.
 
 pub(crate) mod account;
 pub(crate) mod balance;
+mod calibration;
+mod reading;
+mod unsure;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use self::account::Account;
+use self::account::{Account, Calibrated};
 use self::balance::{Balance, Deductions, Firmness, Outlook};
 use crate::bitset::BitSet;
-use crate::bytes::Bytes;
+use crate::bytes::{ByteSum, Bytes};
 use crate::collections::keep_places;
 use crate::facts::PoolReport;
-use crate::id::{PoolId, VolumeId};
+use crate::id::{HoldId, PoolId, VolumeId};
 use crate::settings::Settings;
 use crate::time::Time;
-use crate::view::PoolView;
+use crate::view::PoolFigures;
 
 /// Stands for the lag of a pool with no usable report, so that its deleted volumes are not remembered for ever.
 const LAG_WITHOUT_REPORT: Duration = Duration::from_secs(3600);
+
+/// Doubt ends only once every watch has shown that it is alive, which each does this often.
+const WATCHES_HEARD_WITHIN: Duration = Duration::from_secs(20);
 
 /// The lists are indexed by pool, and grow on demand: a pool past their end has nothing in it.
 #[derive(Debug, Clone)]
@@ -30,9 +37,12 @@ pub(crate) struct Pools {
     deductions: Vec<Deductions>,
     outlooks: Vec<Outlook>,
     accounts: Vec<Account>,
-    /// When time will next settle a doubt of each pool, and the same in order of time.
-    next_doubt: Vec<Option<Time>>,
-    doubts: BTreeSet<(Time, PoolId)>,
+    /// When time will next settle something in each pool, and the same in order of time.
+    next_due: Vec<Option<Time>>,
+    due: BTreeSet<(Time, PoolId)>,
+    /// The pools that are in doubt, and whether each has paused.
+    in_doubt: BTreeMap<PoolId, bool>,
+    now: Time,
     /// The watches have delivered everything that was due by then, so doubts are settled no further.
     heard_through: Time,
     /// The pools that await calibration.
@@ -51,8 +61,10 @@ impl Default for Pools {
             deductions: Vec::new(),
             outlooks: Vec::new(),
             accounts: Vec::new(),
-            next_doubt: Vec::new(),
-            doubts: BTreeSet::new(),
+            next_due: Vec::new(),
+            due: BTreeSet::new(),
+            in_doubt: BTreeMap::new(),
+            now: Time::default(),
             heard_through: Time::NEVER,
             touched: BTreeSet::new(),
             to_review: BTreeSet::new(),
@@ -96,6 +108,24 @@ impl Pools {
         self.accounts.get(pool.index()).map(Account::volumes).unwrap_or_default()
     }
 
+    /// Whether any pool is in doubt and still takes volumes.
+    pub fn may_any_pause(&self) -> bool {
+        self.in_doubt.values().any(|is_paused| !is_paused)
+    }
+
+    pub fn may_pause(&self, pool: PoolId) -> bool {
+        self.in_doubt.get(&pool) == Some(&false)
+    }
+
+    pub fn is_paused(&self, pool: PoolId) -> bool {
+        self.in_doubt.get(&pool) == Some(&true)
+    }
+
+    /// See [`Account::established_capacity`].
+    pub fn established_capacity(&self, pool: PoolId) -> Option<Bytes> {
+        Some(self.accounts.get(pool.index())?.established_capacity()?.clamped())
+    }
+
     /// A copy of the figures that can take holds, but is never calibrated again.
     pub fn frozen(&self) -> Self {
         let (balances, deductions) = (self.balances.clone(), self.deductions.clone());
@@ -103,13 +133,15 @@ impl Pools {
     }
 
     /// Gives a frozen pool the room that another ledger has found for it. What is held stays.
-    pub fn adopt(&mut self, pool: PoolId, view: &PoolView) {
+    pub fn adopt(&mut self, pool: PoolId, view: &PoolFigures, doubt_ends: Time) {
         let balance = entry(&mut self.balances, pool);
         balance.total = Bytes(view.total);
         balance.room = Bytes(view.available.saturating_add(view.held));
         *entry(&mut self.deductions, pool) = Deductions {
             volumes: Bytes(view.volumes),
             unaccounted: Bytes(view.unaccounted),
+            doubt: Bytes(view.doubt),
+            doubt_ends,
             spare: Bytes(view.spare),
         };
     }
@@ -126,10 +158,12 @@ impl Pools {
             deductions,
             outlooks,
             accounts,
-            next_doubt,
-            doubts,
+            next_due,
+            due,
+            in_doubt,
             touched,
             to_review,
+            now: _,
             heard_through: _,
             frozen: _,
             changed: _,
@@ -138,8 +172,9 @@ impl Pools {
         keep_places(deductions, used, len);
         keep_places(outlooks, used, len);
         keep_places(accounts, used, len);
-        keep_places(next_doubt, used, len);
-        doubts.retain(|(_, pool)| used.contains(pool.index()));
+        keep_places(next_due, used, len);
+        due.retain(|(_, pool)| used.contains(pool.index()));
+        in_doubt.retain(|pool, _| used.contains(pool.index()));
         touched.retain(|pool| used.contains(pool.index()));
         to_review.retain(|pool| used.contains(pool.index()));
     }
@@ -166,6 +201,17 @@ impl Pools {
         }
     }
 
+    /// See [`Account::promise`].
+    pub fn promise(&mut self, pool: PoolId, hold: HoldId, volume: VolumeId, size: Bytes) {
+        let now = self.now;
+        self.edit_account(pool, |account| account.promise(hold, volume, size, now));
+    }
+
+    pub fn end_promise(&mut self, pool: PoolId, hold: HoldId) {
+        let now = self.now;
+        self.edit_account(pool, |account| account.end_promise(hold, now));
+    }
+
     /// Has the pool calibrated at the end of the transaction.
     pub fn touch(&mut self, pool: PoolId) {
         if !self.frozen {
@@ -180,15 +226,16 @@ impl Pools {
     }
 
     pub fn has_doubts_due(&self, now: Time) -> bool {
-        self.doubts.first().is_some_and(|&(due, _)| due <= now.min(self.heard_through))
+        self.due.first().is_some_and(|&(due, _)| due <= now.min(self.heard_through))
     }
 
-    /// Touches the pools that have a doubt which time has now settled.
+    /// Sets the clock, and touches the pools in which time has now settled something.
     pub fn touch_due(&mut self, now: Time) {
+        self.now = now;
         while self.has_doubts_due(now)
-            && let Some((_, pool)) = self.doubts.pop_first()
+            && let Some((_, pool)) = self.due.pop_first()
         {
-            *entry(&mut self.next_doubt, pool) = None;
+            *entry(&mut self.next_due, pool) = None;
             self.touch(pool);
         }
     }
@@ -215,26 +262,36 @@ impl Pools {
 
     fn calibrate(&mut self, pool: PoolId, report: &PoolReport, settings: &Settings, now: Time) {
         let account = entry(&mut self.accounts, pool);
-        account.let_time_pass(report.lag, now.min(self.heard_through));
-        let capacity = account.calibrate(report, now);
-        let (charged, next_doubt) = (account.charged(), account.next_due(report.lag));
+        let heard = now.min(self.heard_through);
+        account.let_time_pass(report.lag, heard);
+        let Calibrated { capacity, doubt, doubt_ends, is_paused } = account.calibrate(report, heard, now);
+        let (charged, next_due) = (account.charged(), account.next_due(report.lag, heard));
         let outlook = Outlook {
             most_free: account.most_free(capacity, Bytes(report.free)),
             written: percent_written(report),
             has_volumes: account.has_volumes(),
         };
-        self.set_next_doubt(pool, next_doubt);
+        self.set_next_due(pool, next_due);
         self.set_outlook(pool, outlook);
 
-        let total = report.total.map_or(capacity.clamped(), Bytes);
-        let spare = settings.spare.of(total);
-        let unaccounted = (total.widen() - capacity).clamped();
-        *entry(&mut self.deductions, pool) = Deductions { volumes: charged.clamped(), unaccounted, spare };
+        self.in_doubt.remove(&pool);
+        self.in_doubt.extend((doubt > Bytes::ZERO).then_some((pool, is_paused)));
 
-        let free = (capacity - charged).min(Bytes(report.free).widen());
+        let total = report.total.map_or((capacity + doubt).clamped(), Bytes);
+        let spare = settings.spare.of(total);
         let balance = entry(&mut self.balances, pool);
+        let room = (capacity - charged).min(Bytes(report.free).widen()) - spare;
+        // A pool that has paused has room only for what is held already.
+        let withheld = if is_paused { (room - balance.held()).max(ByteSum::ZERO) } else { ByteSum::ZERO };
+        *entry(&mut self.deductions, pool) = Deductions {
+            volumes: charged.clamped(),
+            unaccounted: (withheld + total - capacity).clamped(),
+            doubt: (withheld + doubt).clamped(),
+            doubt_ends: doubt_ends + WATCHES_HEARD_WITHIN,
+            spare,
+        };
         balance.total = total;
-        balance.room = (free - spare).clamped();
+        balance.room = (room - withheld).clamped();
         balance.largest_volume = largest_volume(report, settings);
     }
 
@@ -243,6 +300,8 @@ impl Pools {
         let balance = entry(&mut self.balances, pool);
         balance.total = Bytes::ZERO;
         balance.room = Bytes::ZERO;
+        self.in_doubt.remove(&pool);
+        entry(&mut self.deductions, pool).doubt = Bytes::ZERO;
         let account = entry(&mut self.accounts, pool);
         account.let_time_pass(LAG_WITHOUT_REPORT, now);
         let outlook = Outlook { has_volumes: account.has_volumes(), ..Outlook::default() };
@@ -255,12 +314,12 @@ impl Pools {
         }
     }
 
-    fn set_next_doubt(&mut self, pool: PoolId, due: Option<Time>) {
-        if let Some(former) = std::mem::replace(entry(&mut self.next_doubt, pool), due) {
-            self.doubts.remove(&(former, pool));
+    fn set_next_due(&mut self, pool: PoolId, due: Option<Time>) {
+        if let Some(former) = std::mem::replace(entry(&mut self.next_due, pool), due) {
+            self.due.remove(&(former, pool));
         }
         if let Some(due) = due {
-            self.doubts.insert((due, pool));
+            self.due.insert((due, pool));
         }
     }
 }

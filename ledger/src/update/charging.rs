@@ -1,13 +1,16 @@
 //! Storing a logical volume and charging it to its pools, as one step.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::bytes::Bytes;
 use crate::decide::charge::{charge_of, is_growing};
-use crate::facts::VolumeSize;
 use crate::id::{NodeId, PoolId, VolumeId};
 use crate::inventory::volumes::{Correction, Home, TaggedHome, VolumeRecord};
 use crate::state::{State, Transaction};
+use crate::time::Time;
+
+/// How far our clock is assumed to be behind the API server's at most.
+const CLOCK_SKEW: Duration = Duration::from_secs(3);
 
 /// Why a volume is no longer charged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,7 +46,7 @@ pub(super) fn store(tx: &mut Transaction<'_>, id: VolumeId, mut record: VolumeRe
         }
     }
     for &pool in record.pools() {
-        charge(tx, id, &record, pool, reported);
+        charge(tx, id, &record, pool, (!reported).then_some(now));
     }
     tx.inventory_mut().volumes_mut().insert(id, record);
 }
@@ -52,14 +55,13 @@ pub(super) fn remove(tx: &mut Transaction<'_>, id: VolumeId, departure: Departur
     let Some(record) = tx.inventory_mut().volumes_mut().remove(id) else { return };
     tx.inventory_mut().volumes_mut().set_correction(id, Correction::default());
     // During the first listing there is no earlier capacity for a deleted volume to explain.
-    let is_deleted = departure == Departure::Deleted && tx.inventory().is_listed();
-    let now = tx.now();
+    let (is_listed, now) = (tx.inventory().is_listed(), tx.now());
     for &pool in record.pools() {
-        if is_deleted {
-            tx.pools_mut().edit_account(pool, |account| account.delete(id, now));
-        } else {
-            tx.pools_mut().edit_account(pool, |account| account.disown(id));
-        }
+        tx.pools_mut().edit_account(pool, |account| match departure {
+            _ if !is_listed => account.move_out(id),
+            Departure::Deleted => account.delete(id, now),
+            Departure::Disowned => account.disown(id, now),
+        });
     }
 }
 
@@ -70,12 +72,12 @@ pub(super) fn remove_implied(tx: &mut Transaction<'_>, id: VolumeId, departure: 
     }
 }
 
-/// With its claim gone, an implied volume is as large as its PersistentVolume says.
-pub(super) fn resize_implied(tx: &mut Transaction<'_>, id: VolumeId, capacity: Bytes) {
-    if let Some(old) = tx.inventory().volumes().implied(id) {
-        let record =
-            VolumeRecord { size: VolumeSize::Bytes(capacity.0), actual_size: Some(capacity), ..old.clone() };
-        store(tx, id, record, false);
+/// Notes that the volume began to leave so long `ago`, by the API server's clock. Its fact follows.
+pub(super) fn date_leaving(tx: &mut Transaction<'_>, id: VolumeId, ago: Duration) {
+    let now = tx.now();
+    let marked = now.before(ago + CLOCK_SKEW);
+    for pool in tx.inventory().volumes().get(id).map(|record| record.pools().to_vec()).unwrap_or_default() {
+        tx.pools_mut().edit_account(pool, |account| account.start_leaving(id, Some(marked), now));
     }
 }
 
@@ -91,12 +93,11 @@ pub(super) fn rehome(tx: &mut Transaction<'_>, id: VolumeId) -> bool {
     let record =
         VolumeRecord { home: Home::Tagged(Box::new(TaggedHome { pools, ..home.clone() })), ..old.clone() };
     for &pool in former.iter().filter(|pool| !record.pools().contains(pool)) {
-        tx.pools_mut().edit_account(pool, |account| account.disown(id));
+        tx.pools_mut().edit_account(pool, |account| account.move_out(id));
     }
     for &pool in record.pools().iter().filter(|pool| !former.contains(pool)) {
         let lag = tx.inventory().reports()[pool].report().map(|report| report.lag).unwrap_or_default();
-        let reported = landed_at.is_none_or(|landed_at| landed_at + lag <= tx.now());
-        charge(tx, id, &record, pool, reported);
+        charge(tx, id, &record, pool, landed_at.filter(|&landed_at| tx.now() < landed_at + lag));
     }
     tx.inventory_mut().volumes_mut().insert(id, record);
     true
@@ -122,16 +123,23 @@ pub(super) fn correct(tx: &mut Transaction<'_>, id: VolumeId, correction: Correc
     tx.inventory_mut().volumes_mut().set_correction(id, correction);
     for &pool in record.pools() {
         if former.raid == correction.raid {
-            charge(tx, id, &record, pool, false);
+            charge(tx, id, &record, pool, Some(tx.now()));
         } else {
             recharge(tx, id, pool);
         }
     }
 }
 
-fn charge(tx: &mut Transaction<'_>, id: VolumeId, record: &VolumeRecord, pool: PoolId, reported: bool) {
+/// `landed_at` is as in [`Account::set`](crate::pools::account::Account::set).
+fn charge(
+    tx: &mut Transaction<'_>,
+    id: VolumeId,
+    record: &VolumeRecord,
+    pool: PoolId,
+    landed_at: Option<Time>,
+) {
     let (charge, now) = (charge_of(tx, id, record, pool), tx.now());
-    tx.pools_mut().edit_account(pool, |account| account.set(id, charge, reported, now));
+    tx.pools_mut().edit_account(pool, |account| account.set(id, charge, landed_at, now));
     watch_if_growing(tx, id, record, pool);
 }
 

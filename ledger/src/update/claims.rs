@@ -1,7 +1,7 @@
 //! What follows when a claim or a PersistentVolume changes.
 
 use super::charging::{self, Departure};
-use super::{admissions, attempts, offers, refresh};
+use super::{admissions, attempts, implied, offers, refresh};
 use crate::bytes::Bytes;
 use crate::facts::{Claim, PersistentVolume};
 use crate::holds::hold::Hold;
@@ -115,8 +115,8 @@ fn release(tx: &mut Transaction<'_>, id: ClaimId, gone: &ClaimRecord) {
     if let Some(heir) = tx.inventory().claims().owner_of(volume) {
         return refresh::hold(tx, heir.into());
     }
-    match tx.inventory().persistent_volumes().capacity(volume) {
-        Some(capacity) => charging::resize_implied(tx, volume, capacity),
+    match tx.inventory().persistent_volumes().get(volume) {
+        Some(_) => implied::follow_persistent_volume(tx, volume),
         // Its PersistentVolume may be yet to come, so nothing says that the volume has left the disk.
         None => charging::remove_implied(tx, volume, Departure::Disowned),
     }
@@ -152,8 +152,12 @@ pub(super) fn set_persistent_volume(
         }
     }
     tx.inventory_mut().persistent_volumes_mut().insert(id, volume);
-    if claims.is_empty() {
-        charging::resize_implied(tx, id, capacity);
+    // A claim that is unbound and has lost its pin does not tell where its volume is.
+    let is_placed = |&claim: &ClaimId| {
+        tx.inventory().claims().get(claim).is_some_and(|it| it.is_bound() || it.selected_node.is_some())
+    };
+    if !claims.iter().any(is_placed) {
+        implied::follow_persistent_volume(tx, id);
     }
     claims.into_iter().for_each(|claim| refresh::hold(tx, claim.into()));
 }

@@ -1,6 +1,6 @@
 //! Where facts come in: from a watcher, or from a direct read that is ahead of it.
 
-use super::{claims, refresh, snapshots, topology, volumes};
+use super::{charging, claims, implied, refresh, snapshots, topology, volumes};
 use crate::details::Details;
 use crate::facts::{Change, Fact, Feature, Mounts};
 use crate::id::{ClaimId, ClassId, Id, PodId, VolumeId};
@@ -71,6 +71,11 @@ pub(crate) fn finish_listing(tx: &mut Transaction<'_>) {
     for claim in tx.inventory().claims().ids() {
         refresh::listed_claim(tx, claim);
     }
+    for volume in tx.inventory().persistent_volumes().unbound_ids() {
+        if tx.inventory().volumes().get(volume).is_none() {
+            implied::follow_persistent_volume(tx, volume);
+        }
+    }
 }
 
 /// Takes in a fact, whatever is known already.
@@ -105,6 +110,14 @@ fn store_details(tx: &mut Transaction<'_>, id: Id, details: Details) {
     match details {
         Details::Claim(details) => inventory.claims_mut().set_details(ClaimId(id), details),
         Details::Bindable(details) => inventory.persistent_volumes_mut().announce(VolumeId(id), details),
+        Details::Unbound(details) => {
+            inventory.persistent_volumes_mut().announce_unbound(VolumeId(id), details)
+        }
+        Details::Released(ago) if inventory.volumes().implied(VolumeId(id)).is_some() => {
+            charging::date_leaving(tx, VolumeId(id), ago);
+        }
+        Details::Released(_) => {}
+        Details::Leaving(ago) => charging::date_leaving(tx, VolumeId(id), ago),
         Details::Class(details) => inventory.set_class_details(ClassId(id), details),
         Details::Pools(pools) => pools.into_iter().for_each(|pool| inventory.reports_mut().set_details(pool)),
         Details::Link(details) => inventory.snapshots_mut().set_link_details(id, details),

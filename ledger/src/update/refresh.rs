@@ -1,25 +1,17 @@
 //! Making a hold agree with its claim and its volume, after either has changed.
 
 use super::charging;
+use super::implied::{self, Seen};
 use crate::bitset::BitSet;
-use crate::bytes::Bytes;
 use crate::decide::charge::charged_sizes;
 use crate::decide::growth::{Growth, growth_of};
 use crate::decide::pin::Pinning;
-use crate::facts::{Phase, Placement, VolumeSize};
+use crate::facts::Placement;
 use crate::holds::part::{HoldPart, HoldState};
-use crate::id::{ClaimId, HoldId, NodeId, PoolId};
-use crate::inventory::claims::ClaimRecord;
-use crate::inventory::volumes::{Correction, Home, VolumeRecord};
-use crate::state::{State, Transaction};
+use crate::id::{ClaimId, HoldId, PoolId};
+use crate::inventory::volumes::Correction;
+use crate::state::Transaction;
 use crate::time::Time;
-
-/// When a claim was seen. Only the volume of one that was there at start-up can be in the first report.
-#[derive(PartialEq, Eq)]
-enum Seen {
-    AtStartUp,
-    WhileWatching,
-}
 
 /// Does nothing during the first listing, at whose end every claim is refreshed.
 pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
@@ -27,7 +19,7 @@ pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
         return;
     }
     if tx.inventory().claims().get(id.as_claim()).is_some() {
-        imply_volume(tx, id.as_claim(), Seen::WhileWatching);
+        implied::follow_claim(tx, id.as_claim(), Seen::WhileWatching);
         correct_volume(tx, id.as_claim());
         derive_hold(tx, id.as_claim());
     } else {
@@ -38,69 +30,9 @@ pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
 
 /// Refreshes a claim that was found at start-up.
 pub(super) fn listed_claim(tx: &mut Transaction<'_>, id: ClaimId) {
-    imply_volume(tx, id, Seen::AtStartUp);
+    implied::follow_claim(tx, id, Seen::AtStartUp);
     correct_volume(tx, id);
     derive_hold(tx, id);
-}
-
-/// A driver with no volume resources shows that a volume exists only by binding its claim.
-fn imply_volume(tx: &mut Transaction<'_>, id: ClaimId, seen: Seen) {
-    let inventory = tx.inventory();
-    let Some(record) = inventory.claims().get(id).filter(|record| record.is_bound()) else { return };
-    let Some(class) = inventory.class_of(record) else { return };
-    if !matches!(class.placement, Placement::Published { .. }) {
-        return;
-    }
-    let Some(node) = record.selected_node.or_else(|| node_of_unpinned(tx, id, record)) else { return };
-    let name = record.volume;
-    let persistent_volume = inventory.persistent_volumes().get(name);
-    // Long after the binding, a PersistentVolume that is missing has been deleted rather than delayed.
-    if persistent_volume.is_none() && record.history.landing_until <= tx.now() {
-        return;
-    }
-    let (details, capacity) = (inventory.claims().details(id), inventory.persistent_volumes().capacity(name));
-    // A prime claim that has lost its volume says nothing of it, and would undo the growth of the claim that has it.
-    if details.only_names_volume && inventory.claims().owner_of(name).is_some() {
-        return;
-    }
-    // Whatever a claim asks for, the volume that it only names stays as it is.
-    let pursued =
-        record.pursued_sizes(details).into_iter().flatten().max().filter(|_| !details.only_names_volume);
-    let size = pursued.or(capacity).unwrap_or(record.request());
-    let mut home = charging::tagged_home(tx, node, inventory.classes().tags(class));
-    home.implied = true;
-    let volume = VolumeRecord {
-        owner: name,
-        home: Home::Tagged(home),
-        size: VolumeSize::Bytes(class.sizing.apply(&record.claim, size).0),
-        actual_size: capacity,
-        phase: Phase::Pending,
-    };
-    let is_old = persistent_volume.is_some_and(|volume| !volume.recent);
-    if record.selected_node.is_none() && inventory.volumes().get(name).is_none() {
-        // It has been there all along, at the size that it had before this growth.
-        let reached = details.resize.and_then(|resize| resize.reached).map(Bytes);
-        let before = VolumeRecord { actual_size: reached.or(capacity), ..volume.clone() };
-        charging::store(tx, name, before, is_old);
-        return charging::store(tx, name, volume, false);
-    }
-    charging::store(tx, name, volume, seen == Seen::AtStartUp && is_old);
-}
-
-/// Where the volume is of a claim that was bound without a pin, as to a retained volume. Reports alone account
-/// for an old one until it grows.
-fn node_of_unpinned(state: &State, id: ClaimId, record: &ClaimRecord) -> Option<NodeId> {
-    let (inventory, details) = (state.inventory(), state.inventory().claims().details(id));
-    if details.only_names_volume {
-        return None;
-    }
-    if let Some(home) = inventory.volumes().implied(record.volume).and_then(VolumeRecord::tagged_home) {
-        return Some(home.node);
-    }
-    let is_recent = inventory.persistent_volumes().get(record.volume).is_some_and(|volume| volume.recent);
-    let shows_growth = details.resize.is_some_and(|resize| resize.reached.is_some());
-    let is_growing = shows_growth || state.now() < record.history.growing_until;
-    (is_recent || is_growing).then(|| inventory.node_with(record.volume))?
 }
 
 /// Passes on to the claim's volume what only the claim and its class tell.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::refresh;
 use crate::bytes::Bytes;
+use crate::decide::doubt::pool_to_pause;
 use crate::decide::reserve::{Granted, grant, size_to_hold};
 use crate::holds::hold::{Grip, Hold};
 use crate::holds::part::{HoldPart, HoldState};
@@ -34,12 +35,18 @@ pub(crate) fn reserve(
     }
     let size = size_to_hold(tx, id, size);
     let Granted { grants, sizes } = grant(tx, id, size, pools);
-    if !grants.is_empty() {
+    let asked: Vec<PoolId> =
+        pools.iter().filter_map(|name| tx.inventory().reports().find(name.as_ref())).collect();
+    if grants.is_empty() {
+        if let Some(pool) = pool_to_pause(tx, size.widen(), &asked) {
+            tx.pools_mut().edit_account(pool, |account| account.pause(now));
+        }
+    } else {
         // A retry whose earlier pool is refused now will go elsewhere, and its narrow will not know of that pool.
-        let asked = pools.iter().filter_map(|name| tx.inventory().reports().find(name.as_ref()));
         let has_narrowed =
             |pool: &PoolId| tx.holds().get(id).is_some_and(|it| it.narrowed_in(*pool).is_some());
-        let refused: Vec<PoolId> = asked.filter(|&pool| !sizes.contains(pool)).filter(has_narrowed).collect();
+        let refused: Vec<PoolId> =
+            asked.into_iter().filter(|&pool| !sizes.contains(pool)).filter(has_narrowed).collect();
         let part = HoldPart::new(HoldState::Offered, size, sizes, now, now + ttl);
         let serial = tx.attempts_mut().next_serial();
         tx.edit_or_add_hold(id, name, |hold| {
