@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use headroom_cluster::Drivers;
 use headroom_ledger::facts::Change;
 use headroom_ledger::scheduling::{ClaimWrite, PodState};
-use headroom_ledger::view::{HoldView, PoolView};
+use headroom_ledger::view::{HoldView, PoolFigures, PoolView};
 use headroom_ledger::{Grant, HoldState, Ledger, NodeNames, Pod, Time, Verdicts};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -257,14 +257,21 @@ impl Service {
 
     /// Every pool, by name.
     pub async fn pools(&self) -> Result<Vec<PoolView>, Denial> {
+        Ok(self.pool_figures().await?.into_iter().map(|figures| figures.pool).collect())
+    }
+
+    /// [`Service::pools`], with the parts of their unaccounted space that have a name.
+    #[doc(hidden)]
+    pub async fn pool_figures(&self) -> Result<Vec<PoolFigures>, Denial> {
         let (mut pools, mut start) = (Vec::new(), 0);
         loop {
             let end = start + POOLS_PER_SLICE;
-            let (slice, all) =
-                self.read(move |ledger, _| (ledger.pool_views(start..end), ledger.pool_positions())).await?;
+            let (slice, all) = self
+                .read(move |ledger, _| (ledger.pool_figures(start..end), ledger.pool_positions()))
+                .await?;
             pools.extend(slice);
             if end >= all {
-                pools.sort_unstable_by(|a: &PoolView, b| a.name.cmp(&b.name));
+                pools.sort_unstable_by(|a: &PoolFigures, b| a.name.cmp(&b.name));
                 return Ok(pools);
             }
             start = end;

@@ -331,6 +331,12 @@ impl Ledger {
         positions.filter_map(|position| figures::pool_view(&self.state, PoolId::at(position))).collect()
     }
 
+    /// [`Ledger::pool_views`], each with [its named parts](Ledger::figures_of).
+    #[doc(hidden)]
+    pub fn pool_figures(&self, positions: Range<usize>) -> Vec<PoolFigures> {
+        self.pool_views(positions).into_iter().map(|pool| self.figures_of(pool)).collect()
+    }
+
     /// The pool of this name, if it is reported.
     pub fn pool(&self, name: &str) -> Option<PoolView> {
         figures::pool_view(&self.state, self.state.inventory().reports().find(name)?)

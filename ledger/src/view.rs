@@ -61,6 +61,20 @@ pub struct PoolFigures {
     /// What a group's own thin pools take of it.
     #[serde(default)]
     pub thin_pools: i64,
+    /// The percentage of a thin pool that may be written before it takes no more volumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thin_usage_limit: Option<u8>,
+    /// Whether more than that is written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub past_usage_limit: bool,
+}
+
+impl PoolFigures {
+    /// Whether a thin pool has written nine tenths of its limit, or of its real size if it has no limit.
+    pub fn is_near_usage_limit(&self) -> bool {
+        let limit = u32::from(self.thin_usage_limit.unwrap_or(100));
+        self.thin_usage.is_some_and(|written| u32::from(written) * 10 >= limit * 9)
+    }
 }
 
 impl Deref for PoolFigures {

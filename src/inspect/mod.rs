@@ -1,5 +1,6 @@
 //! The read-only commands: `explain`, `pools`, `plan`, `usage` and `snapshot`.
 
+mod bar;
 mod explain;
 mod listing;
 mod manifests;

@@ -1,31 +1,21 @@
 //! `headroom pools`: where the space went, and the largest claim that each class still takes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use anstyle::{AnsiColor, Style};
-use anyhow::{Result, ensure};
-use headroom_cluster::Identity;
+use anyhow::Result;
 use headroom_cluster::dump::Dump;
-use headroom_cluster::inquiry::{Classes, counted, stuck_resize_notes};
-use headroom_ledger::view::{ClassView, PoolView};
+use headroom_cluster::inquiry::{Classes, counted, doubt_note, stuck_resize_notes};
+use headroom_ledger::view::{ClassView, PoolFigures, PoolView};
 use serde::{Deserialize, Serialize};
 
+use super::bar;
 use super::output::Output;
-use super::page::{BAD, BOLD, Column, DIM, PLAIN, Page, Text, WARY, some_of};
+use super::page::{BAD, BOLD, Column, DIM, Page, Text, WARY, some_of};
 use super::selector::Selector;
 use super::source::{self, Objects, Pods, Respondent};
 use super::terms::Terms;
 
-const BAR_WIDTH: i128 = 20;
 const NODES_SHOWN: usize = 2;
-
-/// The parts of a bar differ in shape too, for terminals without colour.
-const PARTS: [(&str, &str, Style); 4] = [
-    ("volumes", "█", AnsiColor::Blue.on_default()),
-    ("unaccounted or spare", "▓", AnsiColor::Magenta.on_default()),
-    ("held", "▒", WARY),
-    ("available", "·", DIM),
-];
 
 /// Show each pool's space, and the largest claim that each class can still take
 #[derive(clap::Args)]
@@ -41,12 +31,12 @@ pub struct Args {
 
 #[derive(Deserialize)]
 struct Pools {
-    pools: Vec<PoolView>,
+    pools: Vec<PoolFigures>,
 }
 
 #[derive(Serialize)]
 struct Report {
-    pools: Vec<PoolView>,
+    pools: Vec<PoolFigures>,
     totals: Terms,
     classes: Vec<ClassView>,
     notes: Vec<String>,
@@ -57,40 +47,30 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn ask(args: &Args) -> Result<Report> {
-    let (mut pools, Classes { classes, notes }) = match args.source.open(Pods::None, &Dump::default()).await?
-    {
-        Respondent::Service(service) => {
-            let classes = service.ask("/v1/classes", &[], None).await?;
-            let Pools { pools } = service.ask("/v1/pools", &[], None).await?;
-            (pools, classes)
-        }
-        Respondent::Objects(objects) => figures_of(*objects, args.selector.as_ref())?,
-    };
+    let (mut pools, Classes { classes, mut notes }) =
+        match args.source.open(Pods::None, &Dump::default()).await? {
+            Respondent::Service(service) => {
+                let classes = service.ask("/v1/classes", &[], None).await?;
+                let Pools { pools } = service.ask("/v1/pools", &[], None).await?;
+                (pools, classes)
+            }
+            Respondent::Objects(objects) => figures_of(*objects, args.selector.as_ref())?,
+        };
     pools.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    pools.iter_mut().for_each(|pool| pool.nodes.sort_unstable());
+    pools.iter_mut().for_each(|figures| figures.pool.nodes.sort_unstable());
+    notes.splice(..0, doubt_note(&pools));
     Ok(Report { totals: pools.iter().map(Terms::of).sum(), pools, classes, notes })
 }
 
-fn figures_of(objects: Objects, selector: Option<&Selector>) -> Result<(Vec<PoolView>, Classes)> {
-    let chosen = selector.map(|selector| nodes_matching(&objects.dump, selector)).transpose()?;
+fn figures_of(objects: Objects, selector: Option<&Selector>) -> Result<(Vec<PoolFigures>, Classes)> {
+    let chosen = selector.map(|selector| selector.node_names(&objects.dump)).transpose()?;
     let is_chosen = |node: &str| chosen.as_ref().is_none_or(|chosen| chosen.contains(node));
     let (sketch, caveats) = objects.sketch(&[]);
     let mut notes = stuck_resize_notes(sketch.ledger().stuck_resizes());
     notes.extend(caveats);
-    let mut pools = sketch.ledger().pool_views(0..sketch.ledger().pool_positions());
+    let mut pools = sketch.ledger().pool_figures(0..sketch.ledger().pool_positions());
     pools.retain(|pool| chosen.is_none() || pool.nodes.iter().any(|node| is_chosen(node)));
     Ok((pools, Classes { classes: sketch.classes_on(is_chosen), notes }))
-}
-
-fn nodes_matching(dump: &Dump, selector: &Selector) -> Result<HashSet<String>> {
-    let nodes = dump.objects.iter().filter(|object| object.kind == "Node" && selector.matches_object(object));
-    let identities = nodes.filter_map(|node| Identity::of(node.json.get()).ok());
-    let names: HashSet<String> = identities.map(|node| node.name.to_string()).collect();
-    ensure!(
-        !names.is_empty(),
-        "no node matches {selector}; `kubectl get nodes --show-labels` lists the labels"
-    );
-    Ok(names)
 }
 
 fn draw(page: &mut Page, report: &Report) {
@@ -135,7 +115,7 @@ struct Row {
 }
 
 impl Row {
-    fn of_pool(pool: &PoolView, nodes_shown: usize) -> Self {
+    fn of_pool(pool: &PoolFigures, nodes_shown: usize) -> Self {
         Self {
             name: Text::plain(&pool.name),
             nodes: match &pool.nodes[..] {
@@ -150,6 +130,8 @@ impl Row {
             remark: match &pool.problem {
                 Some(problem) => Text::new(BAD, problem),
                 None if !pool.ready => Text::new(BAD, "not ready"),
+                None if pool.past_usage_limit => Text::new(BAD, format!("past {}", usage_limit(pool))),
+                None if pool.is_near_usage_limit() => Text::new(WARY, format!("near {}", usage_limit(pool))),
                 None => Text::default(),
             },
         }
@@ -173,6 +155,13 @@ impl Row {
     }
 }
 
+fn usage_limit(pool: &PoolFigures) -> String {
+    match pool.thin_usage_limit {
+        Some(limit) => format!("its usage limit of {limit}%"),
+        None => "the end of its real space".into(),
+    }
+}
+
 fn draw_pools(page: &mut Page, report: &Report) {
     let nodes_shown = if page.is_wide() { usize::MAX } else { NODES_SHOWN };
     let mut rows: Vec<Row> = report.pools.iter().map(|pool| Row::of_pool(pool, nodes_shown)).collect();
@@ -186,40 +175,23 @@ fn draw_pools(page: &mut Page, report: &Report) {
     let terms: Vec<Terms> = rows.iter().map(|row| row.terms).collect();
     let usage = [
         Column::of_figures("MAX VOLUME", &rows, |row| row.maximum_volume.clone()).wide_only(),
-        Column::of_text("USAGE", &terms, bar),
+        Column::of_text("USAGE", &terms, bar::draw),
         Column::of_figures("WRITTEN", &rows, |row| row.written.clone()),
         Column::of_text("REMARK", &rows, |row| row.remark.clone()),
     ];
     page.table("", names.into_iter().chain(Terms::columns(&terms)).chain(usage));
     page.gap();
-    page.line(PARTS.iter().enumerate().fold(Text::default(), |legend, (index, (name, shape, style))| {
-        legend.and(PLAIN, if index == 0 { "" } else { "  " }).and(*style, shape).and(DIM, format!(" {name}"))
-    }));
+    page.line(bar::legend(&report.totals));
 }
 
-/// The terms of the space formula for these pools.
-pub fn figures(pools: &[&PoolView]) -> Vec<Column> {
-    Terms::columns(&pools.iter().map(|pool| Terms::of(pool)).collect::<Vec<_>>())
+/// The terms of the space formula for these pools. `named` has those of them that have doubt or thin pools.
+pub fn figures(pools: &[&PoolView], named: &[PoolFigures]) -> Vec<Column> {
+    let named: HashMap<_, _> = named.iter().map(|pool| (&pool.name, pool)).collect();
+    let terms = pools.iter().map(|pool| Terms::of_view(pool, named.get(&pool.name).copied()));
+    Terms::columns(&terms.collect::<Vec<_>>())
 }
 
 /// How much of a thin pool is really written.
 pub fn written(pool: &PoolView) -> Text {
     pool.thin_usage.map(|percent| Text::plain(format!("{percent}%"))).unwrap_or_default()
-}
-
-fn bar(pool: &Terms) -> Text {
-    if pool.total <= 0 {
-        return Text::default();
-    }
-    let total = i128::from(pool.total);
-    let taken = (total - i128::from(pool.available)).clamp(0, total);
-    let volumes = i128::from(pool.volumes).clamp(0, taken);
-    let ends = [volumes, (taken - i128::from(pool.held)).clamp(volumes, taken), taken, total];
-    let (mut bar, mut drawn) = (Text::default(), 0);
-    for ((_, shape, style), end) in PARTS.iter().zip(ends) {
-        let cells = (end * BAR_WIDTH + total / 2) / total - drawn;
-        (bar, drawn) = (bar.and(*style, shape.repeat(cells as usize)), drawn + cells);
-    }
-    let percent = taken * 100 / total;
-    bar.and(if percent >= 90 { BAD } else { PLAIN }, format!("{percent:>4}%"))
 }

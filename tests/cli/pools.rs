@@ -31,10 +31,43 @@ fn the_service_s_config_chooses_the_drivers_and_the_spare() {
 #[test]
 fn a_selector_chooses_the_nodes() {
     headroom("-l kubernetes.io/hostname!=n2 -o wide pools", ON_FILE, "")
-        .shows("POOL NODE TOTAL VOLUMES UNACCOUNTED REPORTED FREE SPARE HELD AVAILABLE MAX VOLUME")
+        .shows("POOL NODE TOTAL VOLUMES THIN POOLS UNACCOUNTED DOUBT REPORTED FREE SPARE HELD AVAILABLE MAX VOLUME")
         .shows("3 pools 1 node 180Gi")
         .shows("thick 70Gi n1");
     headroom("pools -l zone=none", ON_FILE, "").fails_with("no node matches zone=none");
+}
+
+#[test]
+fn thin_pools_are_a_term_of_their_group_and_are_marked_near_their_limit() {
+    let thin = |name, used| {
+        format!(
+            "{{name: {name}, ready: true, actualSize: 100Gi, allocationLimit: 100%, allocatedSize: '0', availableSpace: 100Gi, usedSize: {used}Gi}}"
+        )
+    };
+    let dump = tempfile::NamedTempFile::new().unwrap();
+    let group = format!(
+        "apiVersion: storage.deckhouse.io/v1alpha1\nkind: LVMVolumeGroup\nmetadata: {{name: vg}}
+status: {{phase: Ready, nodes: [{{name: n1}}], vgSize: 400Gi, vgFree: 80Gi, thinPools: [{}, {}, {}]}}",
+        thin("calm", 71),
+        thin("near", 72),
+        thin("past", 81),
+    );
+    std::fs::write(&dump, group).unwrap();
+    let ask = |words| {
+        let flags = ["--config", "/dev/stdin", "--snapshot", dump.path().to_str().unwrap()];
+        headroom(words, &flags, "thin-usage-limit: 80")
+    };
+    let run = ask("pools");
+    run.shows("POOL NODE TOTAL VOLUMES THIN POOLS UNACCOUNTED HELD AVAILABLE")
+        .shows("vg n1 400Gi 0 300Gi 20Gi 0 80Gi ▄▄▄▄▄▄▄▄▄▄▄▄▄▄▄▓···· 80%")
+        .shows("vg/near n1 100Gi 0 0 0 0 100Gi ···················· 0% 72% near its usage limit of 80%")
+        .shows("vg/past n1 100Gi 0 0 0 0 100Gi ···················· 0% 81% past its usage limit of 80%")
+        .shows("█ volumes ▄ thin pools ▓ unaccounted");
+    assert_eq!(run.out.matches("usage limit").count(), 2, "{}", run.out);
+    let report = ask("pools -o json").json();
+    for figures in [&report["pools"][0], &report["totals"]] {
+        assert_eq!([&figures["unaccounted"], &figures["thinPools"]], [320 * GI, 300 * GI]);
+    }
 }
 
 #[test]

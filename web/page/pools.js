@@ -35,9 +35,9 @@ export function parts(space) {
   }));
 }
 
-/** @param {Pool} pool */
+/** @param {Space} space */
 export function doubtText({ doubt = 0, doubtEndsInSeconds }) {
-  const end = doubtEndsInSeconds === undefined ? "" : `, for ${span(doubtEndsInSeconds)} at most`;
+  const end = typeof doubtEndsInSeconds === "number" ? `, which ends within ${span(doubtEndsInSeconds)}` : "";
   return doubt > 0 && `${size(doubt)} in doubt${end}`;
 }
 
@@ -81,7 +81,7 @@ function warning(pool) {
   }
   if (free <= 0) return make("span.badge.warn", free < 0 ? "Using its spare" : "Full");
   if (free * 10 < total) return make("span.badge.warn", "Almost full");
-  return free > pool.available && make("span.badge", "Awaiting reports");
+  return pool.available * 10 < total && make("span.badge", "Awaiting reports");
 }
 
 /** @param {PoolRow} pool */

@@ -6,6 +6,7 @@
  * @property {number} volumes
  * @property {number} unaccounted With `doubt` and `thinPools`.
  * @property {number} [doubt]
+ * @property {number | null} [doubtEndsInSeconds]
  * @property {number} [thinPools]
  * @property {number} held
  * @property {number} spare
@@ -22,7 +23,6 @@
  * @property {string} name
  * @property {boolean} ready
  * @property {string} [problem]
- * @property {number} [doubtEndsInSeconds]
  * @property {number} [maximumVolumeSize]
  * @property {number} [thinUsage] The percentage that is really written.
  * @property {number} [thinUsageLimit]
@@ -74,11 +74,19 @@
 
 /**
  * @typedef {object} Explanation
- * @property {string} summary
- * @property {boolean} fits
+ * @property {string} verdict
+ * @property {boolean} fits Of storage alone.
+ * @property {boolean | null} schedulable Null if that is not known.
+ * @property {string | null} placedOn
+ * @property {{code: string, message: string, blocks: boolean}[]} causes
+ * @property {string | null} schedulerMessage
  * @property {{name: string, class: string | null, bound: boolean, needed: number}[]} claims
- * @property {Group[]} groups
- * @property {string[]} remedies
+ * @property {Group[]} usableGroups
+ * @property {{message: string, count: number, nodes: {node: string}[]}[]} refusals By the scheduler itself.
+ * @property {Record<string, string>} figures By node, the figure that caused its refusal.
+ * @property {Record<string, Pool>} [poolFigures] By name, for the parts of `unaccounted`.
+ * @property {string[]} steps
+ * @property {string[]} unjudged
  * @property {string[]} notes
  */
 

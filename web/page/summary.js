@@ -2,7 +2,7 @@
 
 import { having, make } from "./dom.js";
 import { counted, latency, number, size } from "./format.js";
-import { bar, parts } from "./pools.js";
+import { bar, doubtText, parts } from "./pools.js";
 
 /** @import { Latency, Mailbox, Status } from "./service.js" */
 
@@ -15,10 +15,12 @@ export function spaceCard({ space, pools, unreadableKinds }) {
     .map(({ name, text, style, meaning }) =>
       having(make("div", make("dt", make(`span.part.${style}`), name), make("dd", text)), { title: meaning }),
     );
+  const doubt = doubtText(space);
   return [
     make("p.headline", make("strong", size(space.available)), ` free of ${size(space.total)} in ${scope}`),
     bar(space),
     make("dl.legend", ...legend),
+    doubt && make("p.note.quiet", `${doubt}. That space may be free, and is withheld until the reports catch up.`),
     unreadableKinds.length > 0 &&
       make("p.problem", `Since the start, unreadable ${unreadableKinds.join(", ")} were left out. The log names them.`),
   ];

@@ -7,7 +7,7 @@ use actix_web::HttpResponse;
 use actix_web::web::Data;
 use headroom_actors::Service;
 use headroom_cluster::escape::printable;
-use headroom_ledger::view::PoolView;
+use headroom_ledger::view::PoolFigures;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::metrics::MetricType;
@@ -25,7 +25,7 @@ const POOLS_TIMEOUT: Duration = Duration::from_secs(2);
 /// Room for the text is reserved at once, since a buffer of megabytes that grows may be copied, and then
 /// exists twice. These are generous: room that is never written to costs no memory.
 const TEXT_BYTES_WITHOUT_POOLS: usize = 256 << 10;
-const TEXT_BYTES_PER_POOL: usize = 1 << 10;
+const TEXT_BYTES_PER_POOL: usize = 3 << 9;
 
 pub(crate) async fn metrics(shared: Data<Shared>, budget: Data<Budget>) -> HttpResponse {
     let mut lease = budget.lease(0);
@@ -49,8 +49,8 @@ pub(crate) async fn metrics(shared: Data<Shared>, budget: Data<Budget>) -> HttpR
 }
 
 /// Empty if the actor is too busy: the other metrics matter most just then.
-async fn pools_in_time(service: &Service) -> Vec<PoolView> {
-    match tokio::time::timeout(POOLS_TIMEOUT, service.pools()).await {
+async fn pools_in_time(service: &Service) -> Vec<PoolFigures> {
+    match tokio::time::timeout(POOLS_TIMEOUT, service.pool_figures()).await {
         Ok(Ok(pools)) => pools,
         _ => Vec::new(),
     }
@@ -58,29 +58,46 @@ async fn pools_in_time(service: &Service) -> Vec<PoolView> {
 
 /// Writes each series straight from its pool, where a `Family` would first keep a copy of all their labels.
 #[derive(Debug)]
-struct PoolGauges(Vec<PoolView>);
+struct PoolGauges(Vec<PoolFigures>);
 
-impl Collector for PoolGauges {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut family =
-            encoder.encode_descriptor("pool_bytes", "A pool's space, by part", None, MetricType::Gauge)?;
+impl PoolGauges {
+    fn encode_family<const PARTS: usize>(
+        &self,
+        encoder: &mut DescriptorEncoder<'_>,
+        name: &str,
+        help: &str,
+        parts_of: fn(&PoolFigures) -> [(&'static str, i64); PARTS],
+    ) -> fmt::Result {
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
         for pool in &self.0 {
             // A pool that several nodes share is one series, so that sums stay right.
             let node = if let [node] = &pool.nodes[..] { node } else { "" };
             let (name, node) = (printable(&pool.name), printable(node));
-            let parts = [
-                ("total", pool.total),
-                ("volumes", pool.volumes),
-                ("unaccounted", pool.unaccounted),
-                ("held", pool.held),
-                ("available", pool.available),
-            ];
-            for (part, bytes) in parts {
+            for (part, bytes) in parts_of(pool) {
                 family
                     .encode_family(&[("pool", &*name), ("node", &*node), ("part", part)])?
                     .encode_gauge(&bytes)?;
             }
         }
         Ok(())
+    }
+}
+
+impl Collector for PoolGauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        self.encode_family(&mut encoder, "pool_bytes", "A pool's space, by part", |pool| {
+            [
+                ("total", pool.total),
+                ("volumes", pool.volumes),
+                ("unaccounted", pool.unaccounted),
+                ("held", pool.held),
+                ("available", pool.available),
+            ]
+        })?;
+        // As parts of `pool_bytes`, these would count twice in every sum over its parts.
+        let help = "The parts of a pool's unaccounted space that have a name";
+        self.encode_family(&mut encoder, "pool_unaccounted_bytes", help, |pool| {
+            [("doubt", pool.doubt), ("thin-pools", pool.thin_pools)]
+        })
     }
 }

@@ -1,8 +1,8 @@
-//! Notes on what is wrong beside the question that was asked: resizes that are stuck, and pools that are not ready.
+//! Notes on what is wrong beside the question that was asked: stuck resizes, doubt, and pools that are not ready.
 
 use std::collections::BTreeMap;
 
-use headroom_ledger::view::StuckResize;
+use headroom_ledger::view::{PoolFigures, StuckResize};
 use headroom_ledger::{Cause, Pod, Sketch};
 
 use super::verdicts::Group;
@@ -24,6 +24,18 @@ pub fn stuck_resize_notes<'a>(resizes: impl Iterator<Item = &'a StuckResize>) ->
         notes.push(format!("{} cannot grow either.", counted(resizes.len() - RESIZES_NAMED, "more claim")));
     }
     notes
+}
+
+/// What doubt is, how much of it these pools have, and when it ends. `None` if they have none.
+#[doc(hidden)]
+pub fn doubt_note(pools: &[PoolFigures]) -> Option<String> {
+    let in_doubt = || pools.iter().filter(|pool| pool.doubt > 0);
+    let seconds = in_doubt().filter_map(|pool| pool.doubt_ends_in_seconds).max()?;
+    let size = RoundedSize::Down(in_doubt().fold(0, |sum, pool| pool.doubt.saturating_add(sum)));
+    Some(format!(
+        "{size} in {} is in doubt: it may be free, and is withheld until the reports catch up. That ends within {seconds}s, unless more volumes come or go.",
+        counted(in_doubt().count(), "pool")
+    ))
 }
 
 fn describe(resize: &StuckResize) -> String {

@@ -14,6 +14,22 @@ pub async fn run(mut command: Command, words: &str) -> Result<Output> {
     Ok(tokio::task::spawn_blocking(move || command.output()).await??)
 }
 
+/// Adds a volume to a group of 100Gi. Once a service has seen it, [`report_free`] can put it in doubt.
+pub async fn add_new_volume(scene: &Scene<'_>, group: &str, bytes: i64) -> Result<()> {
+    let status = json!({"status": objects::created_status(&bytes.to_string())});
+    scene
+        .cluster
+        .create(&objects::logical_volume(&scene.named("new"), group, bytes).with(status))
+        .await
+        .map(drop)
+}
+
+/// Has a group of 100Gi report a figure. One that its new volume does not explain may or may not include it.
+pub async fn report_free(scene: &Scene<'_>, group: &str, bytes: i64) -> Result<()> {
+    let group = objects::group(group, group, 100 * GI, bytes);
+    scene.cluster.patch_status(&group, objects::group_space(100 * GI, bytes)).await.map(drop)
+}
+
 async fn answer(words: &str) -> Result<Value> {
     let output = run(headroom_command()?, &format!("{words} -o json")).await?;
     ensure!(!output.stdout.is_empty(), "{words}: {}", String::from_utf8_lossy(&output.stderr));

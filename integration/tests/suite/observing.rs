@@ -93,14 +93,15 @@ async fn a_caller_s_text_forges_no_line_in_the_log_the_cache_or_the_metrics() ->
 }
 
 #[tokio::test]
-async fn the_gauges_of_many_pools_are_one_family_with_each_series_once() -> Result<()> {
+async fn the_gauges_of_many_pools_have_one_head_for_each_family_and_each_series_once() -> Result<()> {
     const POOLS: usize = 300;
     let headroom = Headroom::on_snapshot(crate::sample::cluster(&[100; POOLS])).start().await?;
     let text = headroom.probe.get("/metrics").await?.text;
-    let family: Vec<_> = text.lines().skip_while(|line| !line.contains("headroom_pool_bytes")).collect();
-    assert!(family[0].starts_with("# HELP") && family[1].starts_with("# TYPE"), "{:?}", &family[..2]);
-    let series: std::collections::BTreeSet<_> =
-        family.iter().filter(|line| line.starts_with("headroom_pool_bytes{")).collect();
-    assert_eq!((series.len(), family.len()), (5 * POOLS, 5 * POOLS + 2));
+    for (name, parts) in [("headroom_pool_bytes", 5), ("headroom_pool_unaccounted_bytes", 2)] {
+        let family: Vec<_> = text.lines().filter(|line| line.contains(name)).collect();
+        assert!(family[0].starts_with("# HELP") && family[1].starts_with("# TYPE"), "{:?}", &family[..2]);
+        let series: HashSet<_> = family.iter().filter(|line| line.starts_with(name)).collect();
+        assert_eq!((series.len(), family.len()), (parts * POOLS, parts * POOLS + 2));
+    }
     Ok(())
 }

@@ -58,6 +58,8 @@ pub(crate) fn pool_figures(state: &State, view: PoolView) -> PoolFigures {
     let ends_in = deductions.doubt_ends.since(state.now());
     let thin_pools = pool.map(|group| thin_pools_of(state, group)).unwrap_or_default();
     PoolFigures {
+        thin_usage_limit: view.thin_usage.and(state.settings().thin_usage_limit),
+        past_usage_limit: pool.is_some_and(|pool| state.pools().balance(pool).is_past_usage_limit()),
         pool: view,
         doubt: deductions.doubt.0,
         doubt_ends_in_seconds: (deductions.doubt > Bytes::ZERO).then_some(ends_in.as_secs()),

@@ -40,6 +40,10 @@ impl Balance {
         self.largest_volume
     }
 
+    pub fn is_past_usage_limit(&self) -> bool {
+        self.largest_volume == Self::PAST_USAGE_LIMIT
+    }
+
     /// The balance for a class that keeps `spare` free in place of the `configured` size.
     pub fn with_spare(self, spare: Bytes, configured: Bytes) -> Self {
         Self { room: (self.room.widen() + configured - spare).clamped(), ..self }
@@ -83,7 +87,7 @@ impl Balance {
     pub fn shortfall(&self, size: Bytes, needed: ByteSum) -> Option<Cause> {
         if size <= self.largest_volume && needed <= self.available() {
             None
-        } else if self.largest_volume == Self::PAST_USAGE_LIMIT {
+        } else if self.is_past_usage_limit() {
             Some(Cause::ThinPoolUsage)
         } else if needed > self.available_ignoring_offers() {
             Some(Cause::NoSpace)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use headroom_actors::{Clock, Denial, Role, Service, WatchState};
 use headroom_cluster::escape::{self, printable};
 use headroom_ledger::Bytes;
-use headroom_ledger::view::{HoldView, PoolView};
+use headroom_ledger::view::{HoldView, PoolFigures};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
@@ -26,9 +26,9 @@ pub(super) async fn status(_: &Call<'_>) -> Result<Answer, RequestError> {
 pub(super) async fn pools(call: &Call<'_>) -> Result<Answer, RequestError> {
     #[derive(serde::Serialize)]
     struct Pools {
-        pools: Vec<PoolView>,
+        pools: Vec<PoolFigures>,
     }
-    Ok(Answer::encode(&Pools { pools: call.service().pools().await? })?)
+    Ok(Answer::encode(&Pools { pools: call.service().pool_figures().await? })?)
 }
 
 pub(super) async fn cache(call: &Call<'_>) -> Result<Answer, RequestError> {

@@ -54,15 +54,17 @@ fn check(query: &str, exposed: &str) -> Result<()> {
         let matchers = rest.split('}').next().unwrap_or_default().split(", ");
         let ours =
             matchers.filter(|matcher| !NOT_OURS.contains(&matcher.split('=').next().unwrap_or_default()));
-        let wanted: Vec<_> = ours
-            .map(|it| it.replace("!=", "="))
-            .chain(grouped.iter().map(|label| format!("{label}=\"")))
-            .collect();
-        let mut series = exposed.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        let (excluded, required): (Vec<_>, Vec<_>) = ours.partition(|matcher| matcher.contains("!="));
+        let labels = grouped.iter().map(|label| format!("{label}=\""));
+        let wanted: Vec<_> = required.into_iter().map(String::from).chain(labels).collect();
+        let series = || exposed.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
         ensure!(
-            series.any(|line| wanted.iter().all(|part| line.contains(part))),
+            series().any(|line| wanted.iter().all(|part| line.contains(part))),
             "no series {name} with {wanted:?}"
         );
+        for label in excluded.iter().map(|matcher| matcher.replace("!=", "=")) {
+            ensure!(series().any(|line| line.contains(&label)), "no series {name} with {label} to leave out");
+        }
     }
     Ok(())
 }

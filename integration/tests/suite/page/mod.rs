@@ -2,6 +2,8 @@
 
 mod browser;
 mod data;
+mod doubt;
+mod limits;
 mod proxy;
 mod steady;
 
@@ -66,14 +68,17 @@ async fn the_demo_shows_its_space_holds_and_decisions_and_explains_a_pod() -> Re
     browser.click("[data-pod='shop/postgres-2']").await?;
     browser.until_shown("#verdict", "Does not fit").await?;
     browser.until_shown(".node", "Needs 160Gi in vg-db-2 Short by 20Gi").await?;
-    browser.until_shown(".node", "500Gi total − 200Gi unaccounted − 160Gi held = 140Gi free").await?;
+    browser.until_shown(".node", "500Gi total − 200Gi thin pools − 160Gi held = 140Gi free").await?;
     browser.until_shown(".node", "shop/data-postgres-1 (110Gi, pinned)").await?;
     browser.until_shown(".remedies", "20Gi").await?;
     ensure_fits_a_phone(&mut browser).await?;
 
     browser.fill("#pod", " shop/redis-0 ").await?;
     browser.press_enter().await?;
-    browser.until_shown("#verdict", "Fits shop/redis-0").await?;
+    browser.until_shown("#verdict", "Storage fits shop/redis-0").await?;
+    browser.fill("#pod", "shop/postgres-1").await?;
+    browser.press_enter().await?;
+    browser.until_shown("#explanation", "The pod's own holds (160Gi) are left out").await?;
     ensure_console_is_empty(&mut browser).await?;
     let requests = browser.requests().await?;
     ensure!(requests.iter().all(|request| request.starts_with(&url)), "{requests:#?}");

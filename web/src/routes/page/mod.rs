@@ -39,6 +39,7 @@ const FILES: &[(&str, &str, &str)] = &[
     built_in!("address.js", SCRIPT),
     built_in!("dom.js", SCRIPT),
     built_in!("explain.js", SCRIPT),
+    built_in!("explanation.js", SCRIPT),
     built_in!("format.js", SCRIPT),
     built_in!("listing.js", SCRIPT),
     built_in!("pools.js", SCRIPT),

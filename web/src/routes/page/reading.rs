@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use headroom_actors::{Decision, Denial, Service};
 use headroom_cluster::inquiry::stuck_resize_notes;
 use headroom_ledger::Time;
-use headroom_ledger::view::{HoldView, PoolView};
+use headroom_ledger::view::{HoldView, PoolFigures};
 use tokio::sync::Mutex;
 
 use super::listing::natural;
@@ -33,7 +33,7 @@ pub(super) struct Reading {
 }
 
 pub(super) struct Pool {
-    pub figures: PoolView,
+    pub figures: PoolFigures,
     /// Its figures mean nothing. Any other pool's problem only says why it is not ready.
     pub is_unreadable: bool,
 }
@@ -51,7 +51,7 @@ struct Troubles {
 }
 
 impl Troubles {
-    async fn read(service: &Service, pools: &[PoolView]) -> Result<Self, Denial> {
+    async fn read(service: &Service, pools: &[PoolFigures]) -> Result<Self, Denial> {
         let with_problem = pools.iter().filter(|pool| pool.problem.is_some());
         let names: Vec<Arc<str>> = with_problem.map(|pool| pool.name.clone()).collect();
         let troubles = service.read(move |ledger, _| Self {
@@ -64,13 +64,13 @@ impl Troubles {
 
 impl Reading {
     async fn take(service: &Service) -> Result<Self, Denial> {
-        let mut pools = service.pools().await?;
+        let mut pools = service.pool_figures().await?;
         let mut holds = service.holds(NAMES_SHOWN).await?;
         let decisions = one_for_each_pod(service.decisions().await?);
         let Troubles { unreadable_pools, stuck_resizes } = Troubles::read(service, &pools).await?;
         pools.sort_by_cached_key(|pool| natural(&pool.name));
         let with_trouble =
-            |figures: PoolView| Pool { is_unreadable: unreadable_pools.contains(&figures.name), figures };
+            |figures: PoolFigures| Pool { is_unreadable: unreadable_pools.contains(&figures.name), figures };
         let pools = pools.into_iter().map(with_trouble).collect();
         holds.retain(|hold| !hold.expired);
         holds.sort_by_cached_key(|hold| natural(&hold.id));

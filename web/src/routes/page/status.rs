@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actix_web::web::Query;
 use headroom_actors::{Load, Role, SecondOfLoad, Standing};
-use headroom_ledger::view::{HoldView, PoolView};
+use headroom_ledger::view::{HoldView, PoolFigures};
 use headroom_ledger::{HoldState, Time};
 use serde_json::{Value, json};
 
@@ -81,18 +81,30 @@ fn notices(standing: &Standing, now: Time) -> Vec<Value> {
 
 /// The sums over the pools that can take a volume. One pool's debt does not lessen another's free space.
 fn space(pools: &[Pool]) -> Value {
-    let open = || pools.iter().map(|pool| &pool.figures).filter(|pool| pool.ready);
-    let sum = |part: fn(&PoolView) -> i64| open().map(part).fold(0, i64::saturating_add);
+    let open = || pools.iter().map(|pool| &pool.figures).filter(|pool| takes_volumes(pool));
+    let sum = |part: fn(&PoolFigures) -> i64| open().map(part).fold(0, i64::saturating_add);
     json!({
         "open": open().count(),
         "attention": pools.iter().filter(|pool| pool.needs_attention()).count(),
         "total": sum(|pool| pool.total),
         "volumes": sum(|pool| pool.volumes),
         "unaccounted": sum(|pool| pool.unaccounted),
+        "doubt": sum(|pool| pool.doubt),
+        "doubtEndsInSeconds": open().filter_map(|pool| pool.doubt_ends_in_seconds).max(),
+        "thinPools": sum(|pool| pool.thin_pools),
         "held": sum(|pool| pool.held),
         "spare": sum(|pool| pool.spare),
         "available": sum(|pool| pool.available.max(0)),
     })
+}
+
+fn takes_volumes(pool: &PoolFigures) -> bool {
+    pool.ready && !pool.past_usage_limit
+}
+
+/// Doubt ends by itself, so it does not make a pool full.
+fn maybe_free(pool: &PoolFigures) -> i128 {
+    i128::from(pool.available) + i128::from(pool.doubt)
 }
 
 fn mailbox(load: &Load) -> Value {
@@ -118,6 +130,7 @@ fn pool(pool: &Pool) -> Value {
     row["nodes"] = json!(nodes[..nodes.len().min(NAMES_SHOWN)]);
     row["nodeCount"] = nodes.len().into();
     row["isUnreadable"] = pool.is_unreadable.into();
+    row["isNearUsageLimit"] = pool.figures.is_near_usage_limit().into();
     row
 }
 
@@ -154,23 +167,25 @@ impl Row for Pool {
 
     fn key(&self, column: &str) -> Option<Key> {
         let pool = &self.figures;
-        let (total, available) = (i128::from(pool.total), i128::from(pool.available));
+        let total = i128::from(pool.total);
         Some(Key::Number(match column {
             "name" => return Some(Key::Name(natural(&pool.name))),
-            "used" => (total - available) * 1_000_000 / total.max(1),
+            "used" => (total - maybe_free(pool)) * 1_000_000 / total.max(1),
             "volumes" => pool.volumes.into(),
-            "unaccounted" => pool.unaccounted.into(),
+            "unaccounted" => {
+                i128::from(pool.unaccounted) - i128::from(pool.doubt) - i128::from(pool.thin_pools)
+            }
             "held" => pool.held.into(),
-            "available" => available,
+            "available" => pool.available.into(),
             "total" => total,
             _ => return None,
         }))
     }
 
-    /// Not ready, unreadable, or with less than a tenth left, which is when the chart's alert fires.
+    /// Closed or nearly so, or with less than a tenth left, which is when the chart's alert fires.
     fn needs_attention(&self) -> bool {
-        let pool = &self.figures;
-        !pool.ready || pool.available <= 0 || i128::from(pool.available) * 10 < pool.total.into()
+        let (pool, free) = (&self.figures, maybe_free(&self.figures));
+        !takes_volumes(pool) || pool.is_near_usage_limit() || free <= 0 || free * 10 < pool.total.into()
     }
 }
 
