@@ -1,6 +1,5 @@
 //! `headroom plan`: whether some manifests can be applied, or some nodes lost.
 
-use std::convert::Infallible;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::WholePlan;
 
+use super::manifests::Subfolders;
 use super::output::Output;
 use super::selector::Selector;
 use super::source::{self, Objects, Pods, Respondent, RunningService};
@@ -25,6 +25,12 @@ pub struct Args {
     /// A file or folder of manifests, as for `kubectl apply`; - is standard input. May be repeated
     #[arg(long, short, value_name = "FILE", required_unless_present = "without")]
     filename: Vec<PathBuf>,
+    /// Also read the folders within a folder
+    #[arg(long, short = 'R', requires = "filename")]
+    recursive: bool,
+    /// Only the manifests with these labels, as for `kubectl apply`
+    #[arg(long, short = 'l', value_name = "SELECTOR", requires = "filename")]
+    selector: Option<Selector>,
     /// Plan as if these nodes were gone: names, or a label selector. With no -f, say what is lost. May be repeated
     #[arg(long, value_name = "NODES")]
     without: Vec<Nodes>,
@@ -48,20 +54,26 @@ enum Nodes {
 }
 
 impl FromStr for Nodes {
-    type Err = Infallible;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, Infallible> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // `kubectl get nodes -o name` writes node/NAME.
+        let names = text.split(',').map(str::trim).map(|name| name.strip_prefix("node/").unwrap_or(name));
+        let names: Vec<String> = names.map(String::from).collect();
         // No node's name has one of these signs.
-        Ok(match text.contains(['=', '!', '(', '/']) {
-            true => Self::Selected(text.into()),
-            false => Self::Named(text.split(',').map(|name| name.trim().into()).collect()),
-        })
+        if names.iter().any(|name| name.contains(['=', '!', '(', '/'])) {
+            Ok(Self::Selected(text.into()))
+        } else if names.iter().any(String::is_empty) {
+            Err("expected the names of nodes, or a label selector")
+        } else {
+            Ok(Self::Named(names))
+        }
     }
 }
 
 /// Returns the answer that the exit code follows.
 pub async fn run(args: Args) -> Result<bool> {
-    let (manifests, namespace) = (manifests::read(&args.filename)?, args.source.namespace().await?);
+    let (manifests, namespace) = (args.manifests()?, args.source.namespace().await?);
     let ask = async || match args.source.open(Pods::All, &manifests).await? {
         Respondent::Service(service) => args.ask_service(&service, &manifests, &namespace).await,
         Respondent::Objects(objects) => args.work_out(&objects, &manifests, &namespace),
@@ -71,6 +83,16 @@ pub async fn run(args: Args) -> Result<bool> {
 }
 
 impl Args {
+    fn manifests(&self) -> Result<Dump> {
+        let subfolders = if self.recursive { Subfolders::Read } else { Subfolders::LeftOut };
+        let mut manifests = manifests::read_with(&self.filename, subfolders)?;
+        if let Some(selector) = &self.selector {
+            manifests.objects.retain(|object| selector.matches_object(object));
+            ensure!(!manifests.objects.is_empty(), "no manifest has labels that match {selector}");
+        }
+        Ok(manifests)
+    }
+
     async fn ask_service(
         &self,
         service: &RunningService,
@@ -112,12 +134,7 @@ impl Args {
                     bail!("the service takes nodes by name; name them, or leave out --url to use a selector")
                 }
                 (Nodes::Selected(text), Some(cluster)) => {
-                    let selected = text.parse::<Selector>().context("--without")?.node_names(cluster);
-                    ensure!(
-                        !selected.is_empty(),
-                        "no node matches {text}; see `kubectl get nodes --show-labels`"
-                    );
-                    names.extend(selected);
+                    names.extend(text.parse::<Selector>().context("--without")?.node_names(cluster)?);
                 }
             }
         }

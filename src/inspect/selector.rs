@@ -1,9 +1,10 @@
 //! Label selectors, as `kubectl -l` takes them. kube can match one, but has no parser.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
+use anyhow::ensure;
 use headroom_cluster::Identity;
 use headroom_cluster::dump::{Dump, Object};
 use headroom_cluster::names::{is_label_key, is_label_value};
@@ -36,10 +37,16 @@ impl Selector {
         self.matches(&labelled.metadata.labels)
     }
 
-    /// The names of the dump's nodes that match.
-    pub fn node_names(&self, dump: &Dump) -> Vec<String> {
+    /// The names of the dump's nodes that match. None is an error, since an empty answer would hide a mistyped label.
+    pub fn node_names(&self, dump: &Dump) -> anyhow::Result<HashSet<String>> {
         let nodes = dump.objects.iter().filter(|object| object.kind == "Node" && self.matches_object(object));
-        nodes.filter_map(|node| Identity::of(node.json.get()).ok()).map(|node| node.name.0).collect()
+        let identities = nodes.filter_map(|node| Identity::of(node.json.get()).ok());
+        let names: HashSet<String> = identities.map(|node| node.name.0).collect();
+        ensure!(
+            !names.is_empty(),
+            "no node matches {self}; `kubectl get nodes --show-labels` lists the labels"
+        );
+        Ok(names)
     }
 }
 

@@ -1,7 +1,5 @@
 //! `headroom usage`: who has the space, and what can be reclaimed.
 
-use std::collections::HashSet;
-
 use anyhow::{Result, ensure};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Holding, Holdings, Share, Usage, VolumeState};
@@ -18,6 +16,7 @@ const NODES_SHOWN: usize = 3;
 /// Show who has the space, by namespace, workload and claim, and what can be reclaimed; deletes nothing
 #[derive(clap::Args)]
 #[command(mut_arg("url", |flag| flag.help("Not possible here: the service keeps no pods")))]
+#[command(mut_arg("namespace", |flag| flag.help("Only the volumes of this namespace [default: all]")))]
 #[command(mut_arg("release", |flag| flag.hide(true)))]
 pub struct Args {
     /// Only the volumes on the nodes with these labels, such as topology.kubernetes.io/zone=a
@@ -44,8 +43,7 @@ pub async fn run(args: Args) -> Result<()> {
 async fn answer(args: &Args) -> Result<Usage> {
     let namespace = args.source.chosen_namespace()?.filter(|_| !args.all_namespaces);
     let objects = args.source.read(Pods::All, &Dump::default()).await?;
-    let nodes: Option<HashSet<String>> =
-        args.selector.as_ref().map(|selector| selector.node_names(&objects.dump).into_iter().collect());
+    let nodes = args.selector.as_ref().map(|selector| selector.node_names(&objects.dump)).transpose()?;
     let is_wanted = |volume: &Holding| {
         namespace.is_none_or(|namespace| volume.namespace() == Some(namespace))
             && nodes.as_ref().is_none_or(|nodes| volume.nodes.iter().any(|node| nodes.contains(&**node)))
@@ -53,6 +51,9 @@ async fn answer(args: &Args) -> Result<Usage> {
     let holdings = Holdings::find(&objects.dump, &objects.drivers);
     let (sketch, notes) = objects.sketch_of_objects(&holdings.sources());
     let mut usage = Usage::new(&holdings, &sketch, is_wanted);
+    if let Some(namespace) = namespace.filter(|_| usage.volumes.is_empty()) {
+        usage.notes.push(format!("Only namespace {namespace} was looked at; -A looks at all."));
+    }
     usage.notes.extend(notes);
     Ok(usage)
 }

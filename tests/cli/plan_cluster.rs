@@ -91,6 +91,26 @@ spec: {nodeName: w-c3, containers: [{name: main, resources: {requests: {cpu: 21}
 }
 
 #[test]
+fn pods_that_come_with_their_controller_are_planned_once() {
+    let answer = plan("-o json", HEALTHY).json();
+    assert_eq!([&answer["podCount"], &answer["schedulableCount"]], [13, 13], "{}", answer["verdict"]);
+}
+
+#[test]
+fn manifests_are_chosen_as_kubectl_apply_chooses_them() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("inner")).unwrap();
+    std::fs::write(folder.path().join("a.yaml"), claim("a", "1Gi")).unwrap();
+    std::fs::write(folder.path().join("inner/b.yml"), claim("b, labels: {tier: db}", "1Gi")).unwrap();
+    let run = |flags| ask(&format!("plan -o json -f {} {flags}", folder.path().display()), HEALTHY, "");
+    let claims = |flags| column(&run(flags).json()["claims"], "name");
+    assert_eq!(claims(""), json!(["default/a"]));
+    assert_eq!(claims("-R"), json!(["default/a", "default/b"]));
+    assert_eq!(claims("-R -l tier=db"), json!(["default/b"]));
+    run("-l tier=db").fails_with("no manifest has labels that match tier=db");
+}
+
+#[test]
 fn a_pod_that_runs_on_a_cordoned_node_counts_with_a_note() {
     let cordoned = HEALTHY.replace("  spec: {}\n", "  spec: {unschedulable: true}\n");
     let run = ask("plan -f - --replicas 1", &cordoned, KAFKA);

@@ -18,6 +18,7 @@ fn a_lost_node_s_pods_are_placed_again_with_empty_claims() {
     );
     run.shows("pg/wal-pg-0 50Gi w-a1 pg-0 lost").shows("kafka-0 200Gi w-c3").shows("pg-0 250Gi refused:");
     assert_eq!([run.code, without("w-a1 --strict").code], [0, 1]);
+    assert_eq!(without("node/w-a1").out, run.out);
 }
 
 #[test]

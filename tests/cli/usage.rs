@@ -45,6 +45,8 @@ fn a_namespace_or_a_selector_narrows_it() {
         claims("-n dev -A -l kubernetes.io/hostname=w-c3"),
         json!(["pg/data-oldpg-0", "dev/forgotten"])
     );
+    ask("usage -n typo", HEALTHY, "").shows("Note: Only namespace typo was looked at");
+    ask("usage -l zone=typo", HEALTHY, "").fails_with("no node matches zone=typo");
 }
 
 #[test]

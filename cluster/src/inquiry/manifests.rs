@@ -8,6 +8,7 @@ use headroom_ledger::facts::{Claim, Fact, Placement};
 use headroom_ledger::{Id, Pod, PodClaim};
 use serde_json::{Value, json};
 
+use super::dependents::without_dependents;
 use super::excerpt::cut_manifest;
 use super::manifest_error::ManifestError;
 use super::manifest_fields::{
@@ -68,7 +69,7 @@ impl Question {
         check_name(namespace).map_err(|error| error.to_string())?;
         let question = Self { namespace: namespace.into(), ..Self::default() };
         let mut expansion = Expansion { drivers, namespace, replicas, question, pods: 0, claims: 0 };
-        for object in &manifests.objects {
+        for object in without_dependents(manifests) {
             expansion.add(object).map_err(|why| {
                 let name = Identity::of(object.json.get()).map(|it| it.to_string()).unwrap_or_default();
                 format!("{} {}: {why}", object.kind, shortened(&name))

@@ -3,6 +3,7 @@
 //! A [`Question`] names what to copy out of a ledger, and is then put to that copy. The commands and the
 //! service share all of this, so they cannot disagree.
 
+mod dependents;
 mod excerpt;
 mod holdings;
 mod in_use;
@@ -29,12 +30,13 @@ pub use plan::{Plan, PlanError, PlannedPod, PlannedWorkload, PoolUse};
 pub use question::Question;
 pub use report::{Classes, Detail, NearestMiss, PodReport};
 #[doc(hidden)]
-pub use troubles::stuck_resize_notes;
+pub use troubles::{doubt_note, stuck_resize_notes};
 pub use verdicts::{Group, NodeReport};
 pub use wording::{RoundedSize, RoundedSize as Size, counted, pod_not_found};
 #[doc(hidden)]
 pub use {
     crate::quota::QuotaUse,
+    dependents::without_dependents,
     holdings::{Holding, Holdings, VolumeState},
     skipped::{Skipped, manifest_for_service},
     usage::{Share, Usage},

@@ -19,6 +19,7 @@ use crate::builtin::pod::PODS;
 use crate::dump::Dump;
 use crate::inquiry::question::{NewClaim, Question, Workload};
 use crate::inquiry::skipped::Skipped;
+use crate::inquiry::troubles::doubt_note;
 use crate::inquiry::wording::some_of;
 use crate::kind::Kind;
 use crate::lenient::JsonError;
@@ -309,6 +310,10 @@ impl<'a> Run<'a> {
             plan.notes.extend(surroundings.notes());
         }
         plan.notes.extend(placer.unjudged.notes());
+        if !plan.schedulable.unwrap_or(plan.fits) {
+            let ledger = placer.sketch.ledger();
+            plan.notes.extend(doubt_note(&ledger.pool_figures(0..ledger.pool_positions())));
+        }
         plan.summary = headline(&plan, Scope::Storage);
         plan.verdict = headline(&plan, Scope::Whole);
         plan

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::json::text;
 use super::release::{NAME, Release, without_guard};
 use super::tunnel::{Tunnel, publish_no_pod, publish_pod};
-use crate::commands::run;
+use crate::commands::{add_new_volume, report_free, run};
 
 async fn answer(kubeconfig: &Path, words: &str) -> Result<Value> {
     let output =
@@ -91,12 +91,21 @@ async fn they_use_the_release_s_config_and_holds_or_say_why_not() -> Result<()> 
         expect(&reader, named, note, available).await?;
     }
 
+    // Only the service knows that the volume is too new for the report to be taken at its word.
+    add_new_volume(&scene, &nodes[0], 20 * GI).await?;
+    expect(admin, "", &used, 15 * GI).await?;
+    report_free(&scene, &nodes[0], 75 * GI).await?;
+    expect(admin, "", "20Gi in 1 pool is in doubt", -10 * GI).await?;
+    let claim = scratch.write("claim.json", scene.claim("more", 5 * GI).to_string())?;
+    let plan = answer(admin, &format!("plan -f {}", claim.display())).await?;
+    assert!(plan["fits"] == false && plan["notes"].to_string().contains("is in doubt"), "{plan}");
+
     release.deploy(values.with(json!({"tls": {"verifyClients": true}}))).await?;
-    expect(admin, "", "only callers with a client certificate", 90 * GI).await?;
+    expect(admin, "", "only callers with a client certificate", 65 * GI).await?;
 
     let twin = release.get("v1", "Service", NAME).await?["metadata"]["labels"].take();
     let twin = json!({"metadata": {"labels": twin}, "spec": {"ports": [{"port": 8099}]}});
     scene.cluster.create(&objects::namespaced("v1", "Service", "shop", "twin").with(twin)).await?;
-    expect(admin, "", "installed more than once (shop", 100 * GI).await?;
-    expect(admin, named, "Using the config of release shop-system/headroom", 90 * GI).await
+    expect(admin, "", "installed more than once (shop", 75 * GI).await?;
+    expect(admin, named, "Using the config of release shop-system/headroom", 65 * GI).await
 }
