@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use headroom_cluster::Drivers;
+use headroom_cluster::scheduler::Progress;
 use headroom_ledger::facts::Change;
 use headroom_ledger::scheduling::{ClaimWrite, PodState};
 use headroom_ledger::view::{HoldView, PoolFigures, PoolView};
@@ -57,7 +58,7 @@ pub(crate) enum Backing {
     },
     /// The ledger has everything but the pods, which are here by `namespace/name`.
     Snapshot {
-        pods: HashMap<Arc<str>, Pod>,
+        pods: HashMap<Arc<str>, (Pod, Progress)>,
     },
 }
 
@@ -296,6 +297,12 @@ impl Service {
 
     /// Reads the pod `namespace/name` from the cluster or the snapshot.
     pub async fn find_pod(&self, name: &str) -> Result<Option<Pod>, String> {
+        Ok(self.find_pod_with_progress(name).await?.map(|(pod, _)| pod))
+    }
+
+    /// The same, with the pod's own account of its scheduling.
+    #[doc(hidden)]
+    pub async fn find_pod_with_progress(&self, name: &str) -> Result<Option<(Pod, Progress)>, String> {
         match &self.0.backing {
             Backing::Cluster { reader, .. } => reader.pod(name).await.map_err(|error| error.to_string()),
             Backing::Snapshot { pods } => Ok(pods.get(name).cloned()),

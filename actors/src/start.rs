@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use headroom_cluster::scheduler::pod_and_progress;
 use headroom_cluster::snapshot::Snapshot;
-use headroom_cluster::{Drivers, PODS, PodObject};
+use headroom_cluster::{Drivers, PODS};
 use headroom_ledger::Settings;
 use kube::Client;
 use slog::{Logger, o};
@@ -54,8 +55,8 @@ impl Service {
             metrics.report_unreadable(&log, object.kind, &object.name, &object.why);
         }
         let pods = snapshot.objects.iter().filter(|object| object.is(&PODS));
-        let pods = pods.filter_map(|pod| serde_json::from_str::<PodObject>(pod.json.get()).ok());
-        let pods = pods.map(|pod| pod.to_pod()).map(|pod| (pod.name.clone(), pod)).collect();
+        let pods = pods.filter_map(|pod| pod_and_progress(pod.json.get()).ok());
+        let pods = pods.map(|(pod, progress)| (pod.name.clone(), (pod, progress))).collect();
 
         let (no_errands, _) = mpsc::unbounded_channel();
         let actor = ReservationActor::new(

@@ -18,6 +18,11 @@ object_fields! {
 }
 
 impl StorageClass {
+    /// It is the default mode.
+    pub fn is_immediate(&self) -> bool {
+        self.binding_mode != "WaitForFirstConsumer"
+    }
+
     /// `None` if it is absent or empty.
     pub fn annotation<T, E: Display>(
         &self,

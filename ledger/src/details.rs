@@ -132,6 +132,8 @@ pub struct ClassDetails {
     pub rejects_restores: Option<&'static str>,
     /// A clone or a restore can be made on any node.
     pub restores_anywhere: bool,
+    /// Its `volumeBindingMode` is `Immediate`, so a volume is made before any node is judged.
+    pub is_immediate: bool,
 }
 
 /// A volume's data is split over `data_disks`, and takes as much on each of `disks`. Neither is zero.

@@ -235,6 +235,12 @@ impl Ledger {
         });
     }
 
+    /// The nodes that the scheduler last offered for the pod, if all were refused and none has come to fit since.
+    #[doc(hidden)]
+    pub fn nodes_last_offered(&self, pod: &Pod) -> Option<Vec<Arc<str>>> {
+        self.refused_pods.nodes_offered(pod.pod_id(), &self.state)
+    }
+
     /// Whether a refused pod would now pass. Each call checks a few of them in turn, and forgets those that
     /// it answers true for.
     pub fn should_wake(&mut self, now: Time) -> bool {

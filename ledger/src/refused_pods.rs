@@ -1,6 +1,7 @@
 //! Pods that were refused, kept so that the scheduler can be woken once one of them fits.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::bitset::BitSet;
@@ -106,6 +107,19 @@ impl RefusedPods {
         let mut nodes = BitSet::default();
         self.pods.iter().for_each(|refused| nodes.unite(&refused.nodes));
         nodes
+    }
+
+    /// The nodes on which the pod was last refused, if that is remembered.
+    pub fn nodes_offered(&self, id: PodId, state: &State) -> Option<Vec<Arc<str>>> {
+        let refused = self.pods.iter().find(|refused| refused.id == id && !refused.nodes.is_empty())?;
+        let nodes = state.inventory().nodes();
+        Some(
+            nodes
+                .ids()
+                .filter(|node| refused.nodes.contains(node.index()))
+                .map(|it| nodes[it].name.clone())
+                .collect(),
+        )
     }
 
     pub fn forget(&mut self, id: PodId) {

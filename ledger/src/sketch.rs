@@ -85,6 +85,12 @@ impl Sketch {
         self.inventory().classes().get(ClassId::of(name)).map(|class| &***class)
     }
 
+    /// Whether the class makes its volumes without waiting for a pod.
+    #[doc(hidden)]
+    pub fn is_immediate(&self, class: &str) -> bool {
+        self.inventory().classes().get(ClassId::of(class)).is_some_and(|class| class.details.is_immediate)
+    }
+
     /// The class that Kubernetes gives a claim that names none: the newest default, and of those the first by name.
     pub fn default_class(&self) -> Option<Arc<str>> {
         let defaults = self.inventory().classes().iter().filter(|class| class.default_since.is_some());
@@ -129,6 +135,12 @@ impl Sketch {
             }
         }
         unready
+    }
+
+    /// The percentage of a thin pool that may be written before it takes no more volumes.
+    #[doc(hidden)]
+    pub fn thin_usage_limit(&self) -> Option<u8> {
+        self.ledger.state().settings().thin_usage_limit
     }
 
     /// Whether some node passes.

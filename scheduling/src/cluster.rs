@@ -124,6 +124,11 @@ impl Cluster {
         self.storage.classes.get(name)
     }
 
+    /// In no order.
+    pub fn classes(&self) -> impl Iterator<Item = &Class> {
+        self.storage.classes.values()
+    }
+
     /// The PersistentVolume of this name.
     pub fn volume(&self, name: &str) -> Option<&Volume> {
         self.storage.volume(name)
@@ -151,6 +156,13 @@ impl Cluster {
         let Placed { pod, node } = self.pods.remove(&format!("{namespace}/{name}"))?;
         self.count_attachments(&pod, node, u32::saturating_sub);
         Some(Arc::unwrap_or_clone(pod))
+    }
+
+    /// Puts back a pod that [`Cluster::remove_pod`] returned.
+    pub fn restore_pod(&mut self, pod: Pod) {
+        if let Some(node) = pod.node.as_ref().and_then(|node| self.position(node)) {
+            self.add_pod(pod, node);
+        }
     }
 
     /// Supposes the node gone. Returns its pods, which then have no node.

@@ -135,7 +135,10 @@ impl Refusal<'_> {
             Self::NodeSelector(_) => "node-selector",
             Self::NodeAffinity => "node-affinity",
             Self::HostPort { .. } => "host-port",
-            Self::Insufficient { .. } => "resources",
+            Self::Insufficient { resource: "cpu", .. } => "insufficient-cpu",
+            Self::Insufficient { resource: "memory", .. } => "insufficient-memory",
+            Self::Insufficient { resource: "pods", .. } => "too-many-pods",
+            Self::Insufficient { .. } => "insufficient-resource",
             Self::VolumeLimit { .. } => "attach-limit",
             Self::VolumeAffinity(_) => "volume-affinity",
             Self::PinnedElsewhere(_) => "pinned-elsewhere",
@@ -168,7 +171,7 @@ impl Refusal<'_> {
 impl fmt::Display for Refusal<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Gone => write!(out, "the node is supposed gone"),
+            Self::Gone => write!(out, "the node is gone"),
             Self::Cordoned => write!(out, "the node is cordoned"),
             Self::NodeName => write!(out, "the pod's nodeName is another node"),
             Self::Taint(taint) => write!(out, "the pod does not tolerate {taint}"),
@@ -258,7 +261,7 @@ impl fmt::Display for Unjudged {
         match self {
             Self::Allocatable { is_every_node: true, .. } => write!(
                 out,
-                "No node says what it can allocate, so requests are not judged. A snapshot from an older Headroom also lacks cordons, taints and affinity: take a new one."
+                "No node says what it can allocate, so requests are not judged. A snapshot from an older Headroom also lacks cordons, taints, affinity and which volumes are Available: take a new one."
             ),
             Self::Allocatable { count, .. } => {
                 write!(

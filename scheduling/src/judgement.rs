@@ -1,9 +1,11 @@
 //! The answer on one pod.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::findings::{Obstacle, Refusal, Unjudged};
 use crate::node::Node;
+use crate::storage::Claim;
 
 /// Which nodes kube-scheduler would offer its extenders for a pod. Nodes go by their
 /// [position](crate::Cluster::position).
@@ -18,6 +20,18 @@ pub struct Judgement<'a> {
     counts: Vec<u8>,
     /// The first refusal of each node that has one. Empty until a node is refused.
     first: Vec<Option<Refusal<'a>>>,
+    unpublished: Vec<Unpublished<'a>>,
+}
+
+/// A claim for which too little capacity is published on a node.
+#[derive(Debug, Clone, Copy)]
+pub struct Unpublished<'a> {
+    /// The node's position.
+    pub node: usize,
+    /// The claim.
+    pub claim: &'a Claim,
+    /// The largest volume that is published there. 0 if none is.
+    pub largest_volume: i64,
 }
 
 impl<'a> Judgement<'a> {
@@ -28,10 +42,18 @@ impl<'a> Judgement<'a> {
             nodes,
             counts: vec![0; nodes.len()],
             first: Vec::new(),
+            unpublished: Vec::new(),
         }
     }
 
     pub(crate) fn refuse(&mut self, position: usize, refusal: Refusal<'a>) {
+        if let Refusal::Capacity { claim, published } = refusal {
+            self.unpublished.push(Unpublished {
+                node: position,
+                claim,
+                largest_volume: published.unwrap_or(0),
+            });
+        }
         if self.counts[position] == 0 {
             self.first.resize(self.nodes.len(), None);
             self.first[position] = Some(refusal);
@@ -64,6 +86,14 @@ impl<'a> Judgement<'a> {
     /// The node's refusal if it has no other, so that mending this one makes the node usable.
     pub fn only_refusal(&self, position: usize) -> Option<Refusal<'a>> {
         self.refusal(position).filter(|_| self.counts[position] == 1)
+    }
+
+    /// By position, the nodes that lack nothing but published capacity, which more space would give them.
+    pub fn short_of_capacity(&self) -> BTreeMap<usize, Vec<Unpublished<'a>>> {
+        let mut by_node: BTreeMap<usize, Vec<Unpublished<'a>>> = BTreeMap::new();
+        self.unpublished.iter().for_each(|it| by_node.entry(it.node).or_default().push(*it));
+        by_node.retain(|node, claims| claims.len() == usize::from(self.counts[*node]));
+        by_node
     }
 
     /// The names of the nodes that the pod can use, in order.

@@ -29,7 +29,7 @@ mod storage_index;
 
 pub use cluster::{Cluster, Objects};
 pub use findings::{Amount, Obstacle, Refusal, Unjudged};
-pub use judgement::Judgement;
+pub use judgement::{Judgement, Unpublished};
 pub use node::{Effect, Node, Resources, Taint};
 pub use pod::{AffinityTerm, HostPort, Owner, Pod, Spread, Toleration};
 pub use selector::{LabelSelector, Labels, NodeSelector, NodeTerm, Operator, Requirement};

@@ -46,6 +46,8 @@ pub struct Pod {
     pub spread: Vec<Spread>,
     /// The distinct claims that it mounts, as `namespace/name`.
     pub claims: Vec<Arc<str>>,
+    /// Those of them that Kubernetes makes from the pod's own spec.
+    pub ephemeral_claims: Vec<Arc<str>>,
     /// Whether it has ResourceClaims.
     pub asks_for_devices: bool,
     /// Whether it names a disk of a cloud or a network directly, without a claim.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
-use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, PodObject, scheduler};
+use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, scheduler};
 use headroom_ledger::facts::{Fact, Source};
-use headroom_ledger::{Pod, Settings, Sketch, Time};
+use headroom_ledger::{Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
 
 use super::listing::Listing;
@@ -49,10 +49,10 @@ pub enum Pods<'a> {
     None,
     /// Those that take attachment slots, if a node limits them.
     Running,
-    /// Those, and one more as `namespace/name`.
-    RunningAnd(&'a str),
     /// Every pod, and all else that the scheduler's own checks read.
     All,
+    /// The same, and these pods, as `namespace/name`, even if pods may not be listed.
+    AllAnd(&'a [&'a str]),
 }
 
 impl Args {
@@ -109,17 +109,26 @@ impl Args {
             let notes = absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
             let settings = config.map(|config| config.settings).unwrap_or_default();
             let release = NoRelease::NotWanted.into();
-            return Ok(Objects { dump, drivers, settings, notes, release, pod: None });
+            return Ok(Objects {
+                dump,
+                drivers,
+                settings,
+                notes,
+                release,
+                named_pods: Vec::new(),
+                is_file: true,
+            });
         }
 
         let client = self.cluster.connect().await?.client;
         let release = self.find_release(&client).await?;
         let config = config.or_else(|| release.as_ref().ok()?.config().cloned());
         let mut listing = Listing::new(client);
-        let mut pod = None;
-        if let Pods::RunningAnd(full_name) = pods {
+        let mut named_pods = Vec::new();
+        for full_name in if let Pods::AllAnd(names) = pods { names } else { &[] } {
             let (namespace, name) = full_name.split_once('/').unwrap_or_default();
-            pod = Some(listing.pod(namespace, name).await?.ok_or_else(|| anyhow!(pod_not_found(full_name)))?);
+            named_pods
+                .push(listing.pod(namespace, name).await?.ok_or_else(|| anyhow!(pod_not_found(full_name)))?);
         }
         for kind in kinds_that_name_drivers() {
             listing.list(kind, "").await?;
@@ -132,7 +141,15 @@ impl Args {
             Err(why) => why.into(),
         };
         let settings = config.map(|config| config.settings).unwrap_or_default();
-        Ok(Objects { dump: listing.dump, drivers, settings, notes: listing.notes, release, pod })
+        Ok(Objects {
+            dump: listing.dump,
+            drivers,
+            settings,
+            notes: listing.notes,
+            release,
+            named_pods,
+            is_file: false,
+        })
     }
 
     /// The inner error is only a note.
@@ -201,10 +218,8 @@ async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>)
         found
     };
     match pods {
-        Pods::All => list_for_scheduler(listing, drivers).await,
-        Pods::Running | Pods::RunningAnd(_) if has_limits() => {
-            listing.list(&PODS, PODS.field_selector).await.map(drop)
-        }
+        Pods::All | Pods::AllAnd(_) => list_for_scheduler(listing, drivers).await,
+        Pods::Running if has_limits() => listing.list(&PODS, PODS.field_selector).await.map(drop),
         _ => Ok(()),
     }
 }
@@ -227,27 +242,27 @@ pub struct Objects {
     settings: Settings,
     pub notes: Vec<String>,
     release: Findings,
-    /// The JSON of the pod that was asked for, if it was read on its own.
-    pod: Option<String>,
+    /// The JSON of the pods that were read one by one.
+    named_pods: Vec<String>,
+    is_file: bool,
 }
 
 impl Objects {
-    /// The pod `namespace/name`, and the node that it already has, if any.
-    pub fn find_pod(&self, full_name: &str) -> Result<(Pod, Option<String>)> {
+    /// The JSON of the pod `namespace/name`.
+    pub fn find_pod(&self, full_name: &str) -> Result<&str> {
         let listed = self.dump.objects.iter().filter(|object| object.is(&PODS)).map(|pod| pod.json.get());
         let (namespace, name) = full_name.split_once('/').unwrap_or_default();
         let mut namesake = None;
-        for json in self.pod.as_deref().into_iter().chain(listed) {
+        for json in self.named_pods.iter().map(String::as_str).chain(listed) {
             let Some(identity) = Identity::of(json).ok().filter(|it| *it.name == *name) else { continue };
             let found_in = if identity.namespace.is_empty() { "default" } else { &identity.namespace };
             if found_in == namespace {
-                let pod: PodObject = serde_json::from_str(json)
-                    .map_err(|why| anyhow!("cannot read Pod {full_name}: {why}"))?;
-                return Ok((pod.to_pod(), Some(pod.spec.node.0).filter(|node| !node.is_empty())));
+                return Ok(json);
             }
             namesake = Some(found_in.to_owned());
         }
         match namesake {
+            _ if !self.is_file => bail!(pod_not_found(full_name)),
             Some(other) => {
                 bail!("pod {full_name} is not in the snapshot; for {other}/{name}, pass -n {other}")
             }

@@ -3,6 +3,8 @@
 mod claims;
 mod demo;
 mod explain;
+mod explain_causes;
+mod explain_cluster;
 mod plan;
 mod plan_admission;
 mod plan_cluster;

@@ -10,6 +10,7 @@ use openssl::pkey::PKey;
 use openssl::x509::X509;
 use serde_json::Value;
 
+use crate::explain_cluster::STUCK_FILE;
 use crate::plan::SET;
 use crate::plan_cluster::{OPERATORS, claim, column};
 use crate::program::*;
@@ -33,6 +34,10 @@ fn write_certificate(folder: &Path) -> anyhow::Result<()> {
 
 impl Service {
     fn start() -> Self {
+        Self::of(CLUSTER)
+    }
+
+    fn of(snapshot: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         write_certificate(folder.path()).unwrap();
         let config =
@@ -40,7 +45,7 @@ impl Service {
             local.csi.openebs.io, local.csi.storage.deckhouse.io, replicated.csi.storage.deckhouse.io]";
         std::fs::write(folder.path().join("config"), config).unwrap();
         let mut serve = command(BINARY);
-        serve.args(["serve", "--config", "config", "--snapshot", CLUSTER]).current_dir(&folder);
+        serve.args(["serve", "--config", "config", "--snapshot", snapshot]).current_dir(&folder);
         let process = serve.env_remove("LOG_LEVEL").stderr(Stdio::piped()).spawn().unwrap();
         let mut service = Self { process, url: String::new(), _folder: folder };
         let log = BufReader::new(service.process.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
@@ -60,6 +65,17 @@ impl Drop for Service {
     }
 }
 
+/// The answer without the keys that follow from the scheduler's own checks, which the service cannot make.
+fn storage_alone(run: &Run) -> Value {
+    let mut answer = run.json();
+    for key in
+        ["verdict", "reason", "schedulable", "schedulableCount", "refusals", "usableGroups", "unjudged"]
+    {
+        answer.as_object_mut().unwrap().remove(key);
+    }
+    answer
+}
+
 #[test]
 fn the_service_answers_as_the_file_does_and_holds_nothing() {
     let service = Service::start();
@@ -67,10 +83,10 @@ fn the_service_answers_as_the_file_does_and_holds_nothing() {
     for question in PODS.map(|pod| format!("explain {pod}")).into_iter().chain(others.map(String::from)) {
         let question = format!("{question} -o json");
         let (remote, local) = (service.ask(&question, SET), headroom(&question, ON_FILE, SET));
-        let mut expected = local.json();
+        let mut expected = storage_alone(&local);
         let only_local = expected["notes"].as_array_mut().unwrap().pop().unwrap();
         assert!(only_local.as_str().unwrap().contains("--url"));
-        assert_eq!((remote.code, remote.json()), (local.code, expected), "{question}");
+        assert_eq!((remote.code, storage_alone(&remote)), (local.code, expected), "{question}");
     }
 }
 
@@ -99,6 +115,28 @@ fn the_service_plans_the_same_storage_and_says_what_it_did_not_judge() {
     service.ask("plan --without n1", "").fails_with("leave out --url");
     service.ask("plan -f - --without a=b", SET).fails_with("takes nodes by name");
     service.ask("usage", "").fails_with("leave out --url");
+}
+
+#[test]
+fn the_service_never_says_yes_to_a_pod_that_it_cannot_judge() {
+    let service = Service::of(STUCK_FILE);
+    for (pod, cause) in [
+        ("stuck/typo-0", "class-not-found"),
+        ("stuck/imm-0", "immediate-claim"),
+        ("kafka/kafka-8", "refused-by-scheduler"),
+    ] {
+        let run = service.ask(&format!("explain {pod} --strict -o json"), "");
+        let answer = run.json();
+        assert_eq!((run.code, &answer["causes"][0]["code"]), (1, &cause.into()), "{answer}");
+        assert!(answer["schedulable"] == false && answer["schedulerMessage"].is_string(), "{answer}");
+    }
+    let unseen = service.ask("explain stuck/nosched-0 --strict", "");
+    unseen.shows("Cause: No scheduler has looked at the pod").shows("Not judged: The service keeps no pods");
+    assert_eq!(unseen.code, 1);
+    service.ask("explain stuck/typo-0 kafka/kafka-0", "").shows("1 of 2 pods is stuck.");
+    for question in ["explain -A", "explain -l app=kafka", "explain sts/kafka", "explain pvc/data"] {
+        service.ask(question, "").fails_with("leave out --url");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use headroom_cluster::names::is_object_name;
+use headroom_cluster::scheduler::{Progress, pod_and_progress};
 use headroom_cluster::{
     CLAIMS, Drivers, Identity, Kind, PERSISTENT_VOLUMES, PODS, PodObject, STORAGE_CLASSES,
 };
@@ -72,9 +73,10 @@ impl Reader {
             .map_err(|why| ReadCause::Untranslatable(why).on(kind, name))
     }
 
-    /// The pod `namespace/name`.
-    pub async fn pod(&self, name: &str) -> Result<Option<Pod>, ReadError> {
-        Ok(self.pod_object(name).await?.map(|pod| pod.to_pod()))
+    /// The pod `namespace/name`, and its own account of its scheduling.
+    pub async fn pod(&self, name: &str) -> Result<Option<(Pod, Progress)>, ReadError> {
+        let Some(json) = self.read(&PODS, name).await? else { return Ok(None) };
+        pod_and_progress(&json).map(Some).map_err(|why| ReadCause::Untranslatable(why).on(&PODS, name))
     }
 
     /// How far the pod `namespace/name` has got.

@@ -40,6 +40,7 @@ impl Resource for StorageClass {
             (Some(_), Err(error)) => invalid(error),
             (Some(module), Ok(_)) => self.read_by(module).unwrap_or_else(|error| invalid(&error)),
         };
+        let details = ClassDetails { is_immediate: self.is_immediate(), ..details };
         let is_default = IS_DEFAULT.iter().any(|key| self.metadata.annotation(key) == Some("true"));
         // A class that is only a manifest would be the newest.
         let made = || self.metadata.created.parse().map_or(i64::MAX, jiff::Timestamp::as_second);

@@ -10,6 +10,7 @@ use crate::builtin::claim::CLAIMS;
 use crate::builtin::class::STORAGE_CLASSES;
 use crate::builtin::node::NODES;
 use crate::builtin::persistent_volume::PERSISTENT_VOLUMES;
+use crate::builtin::pod::PODS;
 use crate::drivers::registry::all_modules;
 use crate::dump::Object;
 use crate::kind::Kind;
@@ -40,7 +41,10 @@ impl Excerpter {
 
     /// `None` for an object that is not one of those that are read.
     pub fn cut(&self, object: &Object) -> Result<Option<Value>, String> {
-        let value = cut(object, &self.shape).map_err(|error| error.to_string())?;
+        let mut value = cut(object, &self.shape).map_err(|error| error.to_string())?;
+        if object.is(&PODS) {
+            scheduler::drop_unread_conditions(&mut value);
+        }
         Ok(is_selected(&value, self.field_selector).then_some(value))
     }
 }

@@ -4,6 +4,7 @@
 //! service share all of this, so they cannot disagree.
 
 mod dependents;
+mod diagnosis;
 mod excerpt;
 mod holdings;
 mod in_use;
@@ -22,6 +23,8 @@ mod usage;
 mod verdicts;
 mod wording;
 
+#[doc(hidden)]
+pub use diagnosis::{Diagnosis, KnownPod, PlainCause, RefusedNode, RefusedNodes, Seen, Survey};
 pub use excerpt::{Excerpter, excerpt, manifest_excerpt};
 pub use in_use::{drivers_in_use, kinds_that_name_drivers};
 #[doc(hidden)]

@@ -1,9 +1,11 @@
 //! What would make a refused pod fit.
 
+use std::sync::Arc;
+
 use headroom_ledger::facts::{Change, Claim, Fact};
 use headroom_ledger::{Bytes, Cause, Id, NodeNames, Pod, Sketch};
 
-use super::verdicts::{Group, NodeReport};
+use super::verdicts::{Group, NodeReport, nearest};
 use super::wording::RoundedSize;
 use crate::names::short_name;
 
@@ -13,24 +15,51 @@ const GI: i64 = 1 << 30;
 /// Each costs a search, and a longer list would help nobody.
 const CLAIMS_TO_SHRINK: usize = 3;
 
+/// A node that the pod could use, were there space.
+pub(super) struct Candidate {
+    pub node: Arc<str>,
+    /// Each claim for which kube-scheduler finds too little capacity published there, with what is published.
+    pub unpublished: Vec<(Arc<str>, i64)>,
+}
+
+/// How a claim comes to have another size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It does not exist yet.
+    Manifest,
+    Cluster,
+    StatefulSet,
+    Ephemeral,
+}
+
+impl Candidate {
+    pub fn all(nodes: &NodeNames) -> Vec<Self> {
+        nodes.iter().map(|node| Self { node: node.into(), unpublished: Vec::new() }).collect()
+    }
+
+    fn would_be_offered(&self, claim: &str, request: i64) -> bool {
+        self.unpublished.iter().all(|(name, published)| **name == *claim && request <= *published)
+    }
+}
+
+/// `groups` are the verdicts on the candidates, none of which passes.
 pub(super) fn remedies(
     sketch: &mut Sketch,
     pod: &Pod,
-    nodes: &NodeNames,
+    candidates: &[Candidate],
     groups: &[Group],
-    nearest: Option<&NodeReport>,
+    origin: impl Fn(&str) -> Origin,
 ) -> Vec<String> {
     let mut remedies: Vec<String> =
-        nearest.filter(|node| node.short_by > 0).map(more_space).into_iter().collect();
+        nearest(groups).filter(|node| node.short_by > 0).map(more_space).into_iter().collect();
     let mut new_claims: Vec<Claim> =
         pod.claims.iter().filter_map(|it| sketch.claim(&it.name).cloned()).collect();
     // A clone or a restore is as large as its data needs, which a smaller claim would not hold.
     new_claims.retain(|claim| claim.bound_to.is_none() && claim.source.is_none());
     new_claims.sort_by_key(|claim| std::cmp::Reverse(claim.request));
     for claim in new_claims.iter().take(CLAIMS_TO_SHRINK) {
-        if let Some(size) = largest_request(sketch, pod, nodes, claim) {
-            let (name, now) = (short_name(&claim.name), RoundedSize::Up(claim.request));
-            remedies.push(format!("Ask for {} instead of {now} in claim {name}.", Bytes(size)));
+        if let Some(size) = largest_request(sketch, pod, candidates, claim) {
+            remedies.push(smaller_claim(claim, size, origin(&claim.name)));
         }
     }
     for advice in groups.iter().filter_map(|group| advice(group.cause?)) {
@@ -39,6 +68,20 @@ pub(super) fn remedies(
         }
     }
     remedies
+}
+
+fn smaller_claim(claim: &Claim, size: i64, origin: Origin) -> String {
+    let (name, now) = (short_name(&claim.name), RoundedSize::Up(claim.request));
+    let how = match origin {
+        Origin::Manifest => "",
+        Origin::Cluster => " An unbound claim's size cannot be edited, so delete it and create it again.",
+        Origin::Ephemeral => " It is that of an ephemeral volume, so create the pod again with that size.",
+        Origin::StatefulSet => {
+            " Neither an unbound claim's size nor a StatefulSet's template can be edited, so delete the StatefulSet \
+             with --cascade=orphan, delete the claim and the pod, and create the StatefulSet again."
+        }
+    };
+    format!("Ask for {} instead of {now} in claim {name}.{how}", Bytes(size))
 }
 
 fn more_space(node: &NodeReport) -> String {
@@ -50,11 +93,12 @@ fn more_space(node: &NodeReport) -> String {
 
 /// The largest round size of this claim at which the pod fits. The filter itself is asked, so each driver's
 /// rounding and limits hold.
-fn largest_request(sketch: &mut Sketch, pod: &Pod, nodes: &NodeNames, claim: &Claim) -> Option<i64> {
+fn largest_request(sketch: &mut Sketch, pod: &Pod, candidates: &[Candidate], claim: &Claim) -> Option<i64> {
     let mut fits_with = |request| {
         let fact = Fact::Claim(Some(Claim { request, ..claim.clone() }));
         sketch.suppose(Change { id: Id::of(&claim.name), version: 0, fact });
-        sketch.fits(pod, nodes)
+        let offered = candidates.iter().filter(|it| it.would_be_offered(&claim.name, request));
+        sketch.fits(pod, &offered.map(|it| &it.node).collect())
     };
     // A bisection in Mi. It starts at 1, so that a pod for which size is not the trouble costs one trial.
     let (mut fitting, mut too_large) = (0, claim.request / MI + 1);
@@ -70,11 +114,11 @@ fn largest_request(sketch: &mut Sketch, pod: &Pod, nodes: &NodeNames, claim: &Cl
     // Puts the claim back as it was.
     fits_with(claim.request);
     let size = fitting * MI;
-    (size > 0).then(|| if size >= 10 * GI { size - size % GI } else { size })
+    (size > 0 && size < claim.request).then(|| if size >= 10 * GI { size - size % GI } else { size })
 }
 
 /// `None` where the figures say more, or nothing can be done about those nodes.
-fn advice(cause: Cause) -> Option<&'static str> {
+pub(super) fn advice(cause: Cause) -> Option<&'static str> {
     Some(match cause {
         Cause::SpaceOffered => {
             "Wait: the space is offered to other pods, and offers settle or expire by themselves."
@@ -84,8 +128,12 @@ fn advice(cause: Cause) -> Option<&'static str> {
         Cause::NoPools => {
             "Give a pool to a node that has none, or check its storage agent if it should have one."
         }
-        Cause::NoMatchingPool => "Let the StorageClass use a pool of the nodes that it does not match.",
-        Cause::ThinPoolMissing => "Create the thin pool that the StorageClass names, or correct the name.",
+        Cause::NoMatchingPool => {
+            "Give one of these nodes a pool that the StorageClass uses, or create the class again with one of theirs."
+        }
+        Cause::ThinPoolMissing => {
+            "Create the thin pool that the StorageClass names, or create the class again with the right name."
+        }
         Cause::PoolNotReady => {
             "Mend the pool that is not ready; `headroom pools` or its conditions say what is wrong."
         }

@@ -61,6 +61,17 @@ pub(super) fn group_by_cause(verdicts: Vec<NodeVerdict>) -> Vec<Group> {
     groups
 }
 
+/// The node that lacks the least space. `None` if some node passes, or none lacks only space.
+pub(super) fn nearest(groups: &[Group]) -> Option<&NodeReport> {
+    let short = groups.iter().filter(|it| matches!(it.cause, Some(Cause::NoSpace | Cause::SpaceOffered)));
+    let nearest = short.filter_map(|group| group.nodes.first()).min_by_key(|node| node.short_by);
+    nearest.filter(|_| passing_count(groups) == 0)
+}
+
+pub(super) fn passing_count(groups: &[Group]) -> usize {
+    groups.first().filter(|group| group.cause.is_none()).map_or(0, |group| group.count)
+}
+
 /// Claims that must fit in each of several pools take their space only once, so the worst of those counts.
 fn total_shortfall(needs: &[Need]) -> i64 {
     let mut by_claims: BTreeMap<&[String], i64> = BTreeMap::new();

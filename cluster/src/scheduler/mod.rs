@@ -4,6 +4,7 @@ mod events;
 mod kinds;
 mod node;
 mod pod;
+mod progress;
 mod reading;
 mod requests;
 mod selectors;
@@ -11,6 +12,9 @@ mod storage;
 
 pub(crate) use kinds::fields_read;
 pub use kinds::kinds;
-pub(crate) use pod::pod_of;
+pub(crate) use pod::{drop_unread_conditions, pod_of};
+pub(crate) use progress::Stage;
+pub use progress::{Progress, pod_and_progress};
 pub use reading::cluster_of;
+pub(crate) use reading::provisioning_failures;
 pub(crate) use storage::{claim_of, class_of};

@@ -6,6 +6,7 @@ use headroom_scheduling::{
     self as model, AffinityTerm, HostPort, Labels, Operator, Owner, Pod, Requirement, Spread, Toleration,
 };
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::node::effect;
 use super::requests::{Amounts, Container, ContainerStatus, Demand, Requirements};
@@ -16,6 +17,8 @@ use crate::selector::{LabelSelector, NodeSelector};
 use crate::shape::{Shape, Shaped, object_fields};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const SCHEDULED: &str = "PodScheduled";
+const RESIZE_PENDING: &str = "PodResizePending";
 
 object_fields! {
     pub(super) struct WholePod { metadata = "metadata": Metadata, spec = "spec": Spec, status = "status": Status }
@@ -123,6 +126,13 @@ pub(crate) fn pod_shape() -> Shape {
     shape
 }
 
+/// Drops the conditions that nothing reads. Any controller may add one, with any text in it.
+pub(crate) fn drop_unread_conditions(pod: &mut Value) {
+    if let Some(Value::Array(conditions)) = pod.pointer_mut("/status/conditions") {
+        conditions.retain(|it| it["type"] == SCHEDULED || it["type"] == RESIZE_PENDING);
+    }
+}
+
 /// Reads a pod or a template, with the defaults that the API server would fill in.
 pub(crate) fn pod_of(json: &str) -> Result<Pod, JsonError> {
     Ok(parse::<WholePod>(json)?.to_pod())
@@ -161,7 +171,8 @@ impl WholePod {
             affinity: terms(&spec.affinity.near),
             anti_affinity: terms(&spec.affinity.apart),
             spread: spec.spread.iter().filter_map(|constraint| constraint.to_spread(&labels)).collect(),
-            claims: self.claims(),
+            claims: self.claims(|_| true),
+            ephemeral_claims: self.claims(|volume| volume.claim.is_none()),
             asks_for_devices: !spec.devices.is_empty(),
             has_inline_disks: spec.volumes.iter().any(is_disk),
             pending_runtime_class: if_set(&spec.runtime_class).filter(|_| metadata.uid.is_empty()),
@@ -171,7 +182,7 @@ impl WholePod {
 
     fn demand(&self) -> Demand<'_> {
         let Self { spec, status, .. } = self;
-        let is_infeasible = |it: &Condition| it.kind == "PodResizePending" && &*it.reason == "Infeasible";
+        let is_infeasible = |it: &Condition| it.kind == RESIZE_PENDING && &*it.reason == "Infeasible";
         Demand {
             containers: &spec.containers,
             init_containers: &spec.init_containers,
@@ -199,10 +210,10 @@ impl WholePod {
         taken
     }
 
-    fn claims(&self) -> Vec<Arc<str>> {
+    fn claims(&self, is_wanted: fn(&&Volume) -> bool) -> Vec<Arc<str>> {
         let (namespace, pod) = (or_default_namespace(&self.metadata.namespace), &*self.metadata.name);
         let mut claims: Vec<Arc<str>> = Vec::new();
-        for volume in &self.spec.volumes {
+        for volume in self.spec.volumes.iter().filter(is_wanted) {
             match (&volume.claim, volume.ephemeral) {
                 (Some(claim), _) => claims.push(format!("{namespace}/{}", &*claim.name).into()),
                 (None, Some(_)) => claims.push(format!("{namespace}/{pod}-{}", &*volume.name).into()),

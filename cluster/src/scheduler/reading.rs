@@ -1,8 +1,11 @@
 //! From a dump to the cluster that the scheduler's checks are put to.
 
+use std::collections::HashMap;
+
 use headroom_scheduling::{Cluster, Objects, Pod};
 
-use super::kinds::NAMESPACES;
+use super::events::EventObject;
+use super::kinds::{FAILURES, NAMESPACES};
 use super::node::{namespace_of, node_of};
 use super::pod::WholePod;
 use super::storage::{capacity_of, claim_of, class_of, driver_of, registrations_of, volume_of};
@@ -15,7 +18,7 @@ use crate::drivers::capacity::{CAPACITIES, CSI_DRIVERS};
 use crate::dump::{Dump, Unreadable};
 use crate::kind::Kind;
 use crate::lenient::{JsonError, parse};
-use crate::metadata::Identity;
+use crate::metadata::{Identity, or_default_namespace};
 
 /// The cluster, and the objects that were left out of it.
 pub fn cluster_of(dump: &Dump) -> (Cluster, Vec<Unreadable>) {
@@ -33,6 +36,23 @@ pub fn cluster_of(dump: &Dump) -> (Cluster, Vec<Unreadable>) {
         capacities: reader.if_listed(&CAPACITIES, capacity_of).map(flattened),
     };
     (Cluster::new(objects), reader.unreadable)
+}
+
+/// By the `namespace/name` of each claim that has no volume, what its driver last said of failing to make one.
+pub(crate) fn provisioning_failures(dump: &Dump, cluster: &Cluster) -> HashMap<String, String> {
+    // An event that cannot be read only leaves an explanation without its quotation.
+    let mut events: Vec<EventObject> = Reader { dump, unreadable: Vec::new() }.all(&FAILURES, parse);
+    events.retain(|event| &*event.reason == "ProvisioningFailed");
+    events.sort_by(|a, b| a.last_seen.0.cmp(&b.last_seen.0));
+    let mut failures = HashMap::new();
+    for EventObject { about, message, .. } in events {
+        let name = format!("{}/{}", or_default_namespace(&about.namespace), &*about.name);
+        // Events outlive their claim, and a new claim may have its name.
+        if cluster.claim(&name).is_some_and(|claim| claim.volume.is_none() && *claim.uid == *about.uid) {
+            failures.insert(name, message.0);
+        }
+    }
+    failures
 }
 
 fn unless_ended(json: &str) -> Result<Option<Pod>, JsonError> {

@@ -64,12 +64,11 @@ pub(super) fn volume_of(json: &str) -> Result<Volume, JsonError> {
 
 pub(crate) fn class_of(json: &str) -> Result<Class, JsonError> {
     let class: StorageClass = parse(json)?;
-    let waits = class.binding_mode == "WaitForFirstConsumer";
     Ok(Class {
         name: (*class.metadata.name).into(),
         provisioner: if_set(&class.provisioner).filter(|name| &**name != MADE_BY_HAND),
         is_csi: Drivers::is_native(&class.provisioner),
-        binding: if waits { Binding::WaitForFirstConsumer } else { Binding::Immediate },
+        binding: if class.is_immediate() { Binding::Immediate } else { Binding::WaitForFirstConsumer },
         allowed_topologies: allowed_topologies(&class.topologies),
     })
 }

@@ -81,8 +81,12 @@ async fn the_cluster_its_snapshot_and_the_service_agree_for_every_driver() -> Re
         if question == plan {
             // The service judges storage only.
             assert_eq!([&served["summary"], &served["pools"]], [&direct["summary"], &direct["pools"]]);
+        } else if question == "pools" {
+            assert_eq!(served, direct);
         } else {
-            assert_eq!(served, direct, "{question}");
+            for key in ["summary", "claims", "groups", "nearestMiss", "remedies"] {
+                assert_eq!(served[key], direct[key], "{key}");
+            }
         }
     }
     let report = answer(&format!("explain db -n shop {cluster}")).await?;

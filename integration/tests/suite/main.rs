@@ -41,6 +41,7 @@ mod space;
 mod store;
 mod unreachable_leader;
 mod upgrade;
+mod verdicts;
 mod veto;
 mod waking;
 mod watching;

@@ -9,9 +9,10 @@ use std::time::Instant;
 use actix_web::web::Query;
 use headroom_actors::{Denial, Role};
 use headroom_cluster::dump::Dump;
-use headroom_cluster::inquiry::{Classes, Detail, Question, stuck_resize_notes};
+use headroom_cluster::inquiry::{Classes, Detail, Question, Seen, stuck_resize_notes};
+use headroom_cluster::scheduler::Progress;
 use headroom_ledger::facts::Source;
-use headroom_ledger::{Accounts, Sketch};
+use headroom_ledger::{Accounts, Pod, Sketch};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::answer::Answer;
@@ -28,17 +29,18 @@ pub(super) async fn explain(call: &Call<'_>) -> Result<Answer, RequestError> {
         Some("true") => Detail::AllNodes,
         Some(_) => return Err(QuestionError::AllNotBoolean.into()),
     };
-    let question = if call.body.is_empty() {
+    let (question, seen) = if call.body.is_empty() {
         inquiry.find_pod().await?
     } else {
-        inquiry.read_manifests(Some(1)).await?
+        (inquiry.read_manifests(Some(1)).await?, Seen::default())
     };
     let sketch = inquiry.sketch(question.sources()).await?;
     let doubts = inquiry.doubts();
     let answer = move || {
-        let mut report = question.explain(sketch, detail).map_err(QuestionError::Unanswerable)?;
-        report.notes.extend(doubts);
-        Ok(Answer::encode(&report)?)
+        let mut diagnosis =
+            question.diagnose_as_seen(sketch, seen, detail).map_err(QuestionError::Unanswerable)?;
+        diagnosis.storage.notes.extend(doubts);
+        Ok(Answer::encode(&diagnosis)?)
     };
     inquiry.on_blocking_pool(answer).await?
 }
@@ -121,19 +123,26 @@ impl<'a> Inquiry<'a> {
         self.parameter("namespace").unwrap_or("default")
     }
 
-    async fn find_pod(&self) -> Result<Question, QuestionError> {
+    async fn find_pod(&self) -> Result<(Question, Seen), RequestError> {
+        let (pod, progress) = self.read_pod().await?;
+        let asked = pod.clone();
+        let offered = self.call.service().read(move |ledger, _| ledger.nodes_last_offered(&asked)).await?;
+        Ok((Question::about_pod(pod), Seen { progress, offered }))
+    }
+
+    async fn read_pod(&self) -> Result<(Pod, Progress), QuestionError> {
         let name = self.parameter("pod").ok_or(QuestionError::NoPod)?;
         let name = if name.contains('/') { name.to_owned() } else { format!("{}/{name}", self.namespace()) };
         if name.len() > limits::ID_LENGTH || name.contains(char::is_control) {
             return Err(QuestionError::BadPodName);
         }
-        let read = self.call.service().find_pod(&name);
+        let read = self.call.service().find_pod_with_progress(&name);
         let Ok(found) = tokio::time::timeout_at(self.call.deadline.into(), read).await else {
             return Err(QuestionError::PodTooSlow(name));
         };
         match found.map_err(QuestionError::PodUnreadable)? {
-            Some(pod) if pod.claims.len() > limits::CLAIMS_PER_POD => Err(QuestionError::TooManyClaims),
-            Some(pod) => Ok(Question::about_pod(pod)),
+            Some((pod, _)) if pod.claims.len() > limits::CLAIMS_PER_POD => Err(QuestionError::TooManyClaims),
+            Some(found) => Ok(found),
             None => Err(QuestionError::PodNotFound(name)),
         }
     }

@@ -1,0 +1,1 @@
+pub const STUCK_FILE: &str = "";
