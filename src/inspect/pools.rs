@@ -1,6 +1,6 @@
 //! `headroom pools`: where the space went, and the largest claim that each class still takes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use headroom_cluster::dump::Dump;
@@ -182,13 +182,6 @@ fn draw_pools(page: &mut Page, report: &Report) {
     page.table("", names.into_iter().chain(Terms::columns(&terms)).chain(usage));
     page.gap();
     page.line(bar::legend(&report.totals));
-}
-
-/// The terms of the space formula for these pools. `named` has those of them that have doubt or thin pools.
-pub fn figures(pools: &[&PoolView], named: &[PoolFigures]) -> Vec<Column> {
-    let named: HashMap<_, _> = named.iter().map(|pool| (&pool.name, pool)).collect();
-    let terms = pools.iter().map(|pool| Terms::of_view(pool, named.get(&pool.name).copied()));
-    Terms::columns(&terms.collect::<Vec<_>>())
 }
 
 /// How much of a thin pool is really written.

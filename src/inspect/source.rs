@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use headroom_cluster::dump::Dump;
 use headroom_cluster::inquiry::{Question, counted, drivers_in_use, kinds_that_name_drivers, pod_not_found};
 use headroom_cluster::{Drivers, Identity, Kind, Necessity, PODS, scheduler};
-use headroom_ledger::facts::{Fact, Source};
+use headroom_ledger::facts::Source;
 use headroom_ledger::{Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
 
@@ -47,8 +47,6 @@ pub enum Respondent {
 #[derive(Clone, Copy)]
 pub enum Pods<'a> {
     None,
-    /// Those that take attachment slots, if a node limits them.
-    Running,
     /// Every pod, and all else that the scheduler's own checks read.
     All,
     /// The same, and these pods, as `namespace/name`, even if pods may not be listed.
@@ -210,17 +208,9 @@ async fn list_the_rest(listing: &mut Listing, drivers: &Drivers, pods: Pods<'_>)
             listing.notes.push(format!("The cluster has no {}; is the driver installed?", kind.resource()));
         }
     }
-    let has_limits = || {
-        let mut found = false;
-        listing.dump.translate(drivers, |change| {
-            found |= matches!(change.fact, Fact::AttachLimits(Some(node)) if !node.limits.is_empty());
-        });
-        found
-    };
     match pods {
         Pods::All | Pods::AllAnd(_) => list_for_scheduler(listing, drivers).await,
-        Pods::Running if has_limits() => listing.list(&PODS, PODS.field_selector).await.map(drop),
-        _ => Ok(()),
+        Pods::None => Ok(()),
     }
 }
 

@@ -49,15 +49,16 @@ kind: StorageClassList
 items:
   - metadata: {name: thick, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
     provisioner: local.csi.storage.deckhouse.io
+    volumeBindingMode: WaitForFirstConsumer
     parameters:
       local.csi.storage.deckhouse.io/lvm-type: Thick
       local.csi.storage.deckhouse.io/lvm-volume-groups: "[{name: vg1}, {name: vg2}]"
       csi.storage.k8s.io/provisioner-secret-name: HUNTER2
-  - {metadata: {name: topo}, provisioner: topolvm.io}
-  - {metadata: {name: ebs}, provisioner: local.csi.openebs.io, parameters: {volgroup: ebs}}
+  - {metadata: {name: topo}, provisioner: topolvm.io, volumeBindingMode: WaitForFirstConsumer}
+  - {metadata: {name: ebs}, provisioner: local.csi.openebs.io, volumeBindingMode: WaitForFirstConsumer, parameters: {volgroup: ebs}}
   - {metadata: {name: csi}, provisioner: csi.example.com, volumeBindingMode: WaitForFirstConsumer}
-  - {metadata: {name: mirror}, provisioner: replicated.csi.storage.deckhouse.io}
-  - {metadata: {name: nfs}, provisioner: nfs.example.com, parameters: {password: HUNTER2}}
+  - {metadata: {name: mirror}, provisioner: replicated.csi.storage.deckhouse.io, volumeBindingMode: WaitForFirstConsumer}
+  - {metadata: {name: nfs}, provisioner: nfs.example.com, volumeBindingMode: WaitForFirstConsumer, parameters: {password: HUNTER2}}
 ---
 apiVersion: deckhouse.io/v1alpha1
 kind: ModuleConfigList

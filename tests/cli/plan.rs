@@ -28,7 +28,7 @@ fn replicas_take_their_space_from_the_next() {
         .shows("db-0 0 n1")
         .shows("db-4 to db-5 40Gi does not fit")
         .shows("vg2 85Gi 80Gi 5Gi")
-        .shows("Nearest miss: n1, short by 10Gi.");
+        .shows("- Free or add 10Gi in vg1 on n1.");
     assert_eq!(headroom("plan -f - --replicas 4", ON_FILE, SET).code, 0);
 }
 

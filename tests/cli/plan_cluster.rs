@@ -66,6 +66,19 @@ fn brokers_go_only_where_the_scheduler_would_put_them() {
 }
 
 #[test]
+fn a_remedy_names_only_a_node_that_the_pod_can_use() {
+    // The emptiest disks are those of the control plane, of w-b3, and of w-a3, which lacks the CPU.
+    let pod = "kind: Pod\nmetadata: {name: db}\nspec:\n  containers: [{name: db, resources: {requests: {cpu: 2}}}]\n  \
+               volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]\n";
+    let answer = plan("-o json", &(pod.to_owned() + &claim("data", "1100Gi"))).json();
+    let remedies = [
+        "Free or add 550Gi in topolvm.io:w-a1/nvme on w-a1.",
+        "Ask for 550Gi instead of 1100Gi in claim data.",
+    ];
+    assert_eq!(answer["workloads"][0]["refusal"]["remedies"], json!(remedies));
+}
+
+#[test]
 fn the_exit_code_follows_storage_unless_strict() {
     assert_eq!(plan("--replicas 9", KAFKA).code, 0);
     assert_eq!(plan("--replicas 9 --strict", KAFKA).code, 1);
@@ -154,7 +167,7 @@ fn a_claim_with_no_pod_needs_a_node_that_a_pod_could_use() {
     leads_with(&run, "Only 1 of 3 claims can be made, though storage has room for 2.");
     run.shows("default/a 950Gi w-a3")
         .shows("default/b 950Gi refused: no room on 8 nodes, taint on 3 nodes, cordoned on 1 node")
-        .shows("default/c 9Ti does not fit: the nearest miss is w-b3, short by 8216Gi");
+        .shows("default/c 9Ti does not fit: the nearest miss is w-a1, short by 8666Gi");
 }
 
 #[test]

@@ -63,7 +63,7 @@ function describeGroup({ message, count, nodes }, explanation) {
  * @param {Verdict} verdict
  * @param {Explanation} explanation
  */
-function describeNode({ node, score, needs }, { figures, poolFigures = {} }) {
+function describeNode({ node, score, needs }, { figures, poolFigures }) {
   /** @type {(need: Need) => Need} A need's own figures leave out the pod's holds, so they win. */
   const withNamedParts = (need) => ({ ...need, pool: { ...poolFigures[need.pool.name], ...need.pool } });
   return make(

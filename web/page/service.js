@@ -84,7 +84,7 @@
  * @property {Group[]} usableGroups
  * @property {{message: string, count: number, nodes: {node: string}[]}[]} refusals By the scheduler itself.
  * @property {Record<string, string>} figures By node, the figure that caused its refusal.
- * @property {Record<string, Pool>} [poolFigures] By name, for the parts of `unaccounted`.
+ * @property {Record<string, Pool>} poolFigures By name, for the parts of `unaccounted`.
  * @property {string[]} steps
  * @property {string[]} unjudged
  * @property {string[]} notes

@@ -24,7 +24,9 @@ mod verdicts;
 mod wording;
 
 #[doc(hidden)]
-pub use diagnosis::{Diagnosis, KnownPod, PlainCause, RefusedNode, RefusedNodes, Seen, Survey};
+pub use diagnosis::{
+    Diagnosis, FiguresByPool, KnownPod, PlainCause, RefusedNode, RefusedNodes, Seen, Survey,
+};
 pub use excerpt::{Excerpter, excerpt, manifest_excerpt};
 pub use in_use::{drivers_in_use, kinds_that_name_drivers};
 #[doc(hidden)]

@@ -50,8 +50,8 @@ pub(super) fn remedies(
     groups: &[Group],
     origin: impl Fn(&str) -> Origin,
 ) -> Vec<String> {
-    let mut remedies: Vec<String> =
-        nearest(groups).filter(|node| node.short_by > 0).map(more_space).into_iter().collect();
+    let mut remedies = Vec::from_iter(wait_for_doubt(sketch, groups));
+    remedies.extend(nearest(groups).filter(|node| node.short_by > 0).map(more_space));
     let mut new_claims: Vec<Claim> =
         pod.claims.iter().filter_map(|it| sketch.claim(&it.name).cloned()).collect();
     // A clone or a restore is as large as its data needs, which a smaller claim would not hold.
@@ -82,6 +82,23 @@ fn smaller_claim(claim: &Claim, size: i64, origin: Origin) -> String {
         }
     };
     format!("Ask for {} instead of {now} in claim {name}.{how}", Bytes(size))
+}
+
+/// For the first node that lacks no more than is in doubt there.
+fn wait_for_doubt(sketch: &Sketch, groups: &[Group]) -> Option<String> {
+    let short_of_space = groups.iter().filter(|group| group.cause == Some(Cause::NoSpace));
+    short_of_space.flat_map(|group| &group.nodes).find_map(|node| {
+        let mut seconds = None;
+        for need in node.needs.iter().filter(|need| need.short_by > 0) {
+            let figures = sketch.ledger().figures_of(need.pool.clone());
+            seconds =
+                seconds.max(Some(figures.doubt_ends_in_seconds.filter(|_| need.short_by <= figures.doubt)?));
+        }
+        Some(format!(
+            "Wait up to {}s: what {} lacks is in doubt, and may turn out to be free.",
+            seconds?, node.node
+        ))
+    })
 }
 
 fn more_space(node: &NodeReport) -> String {

@@ -1,10 +1,13 @@
 //! The verdicts on a pod's storage, as tables.
 
-use headroom_cluster::inquiry::{Group, NodeReport, RoundedSize, counted};
+use std::collections::HashSet;
+
+use headroom_cluster::inquiry::{FiguresByPool, Group, NodeReport, RoundedSize, counted};
 use headroom_ledger::view::{ClaimView, Need};
 
 use crate::inspect::page::{BAD, BOLD, Column, DIM, GOOD, PLAIN, Page, Text, WARY, some_of};
 use crate::inspect::pools;
+use crate::inspect::terms::Terms;
 
 const HOLDERS_SHOWN: usize = 3;
 
@@ -32,7 +35,7 @@ struct Row<'a> {
     is_first_of_node: bool,
 }
 
-pub fn draw_group(page: &mut Page, group: &Group) {
+pub fn draw_group(page: &mut Page, group: &Group, named: &FiguresByPool) {
     page.gap();
     let count = counted(group.count, "node");
     page.line(match group.cause.zip(group.message.as_ref()) {
@@ -58,7 +61,7 @@ pub fn draw_group(page: &mut Page, group: &Group) {
         rest = rest.saturating_sub(bare.len());
         bare.clear();
     }
-    draw_figures(page, &rows.collect::<Vec<_>>());
+    draw_figures(page, &rows.collect::<Vec<_>>(), named);
     let hint = if group.count > group.nodes.len() { " (`explain --all` lists them)" } else { "" };
     if !bare.is_empty() {
         page.line(
@@ -69,7 +72,7 @@ pub fn draw_group(page: &mut Page, group: &Group) {
     }
 }
 
-fn draw_figures(page: &mut Page, rows: &[Row<'_>]) {
+fn draw_figures(page: &mut Page, rows: &[Row<'_>], named: &FiguresByPool) {
     let once = |row: &Row<'_>, text: String| Text::plain(if row.is_first_of_node { &text } else { "" });
     let names = [
         Column::of_text("NODE", rows, |row| once(row, row.node.node.to_string())),
@@ -91,12 +94,13 @@ fn draw_figures(page: &mut Page, rows: &[Row<'_>]) {
         }),
         Column::of_figures("WRITTEN", rows, |row| pools::written(&row.need.pool)),
     ];
-    let pools: Vec<_> = rows.iter().map(|row| &row.need.pool).collect();
-    page.table("  ", names.into_iter().chain(pools::figures(&pools)).chain(verdict));
+    let pools = rows.iter().map(|row| &row.need.pool);
+    let terms: Vec<Terms> = pools.map(|pool| Terms::of_view(pool, named.get(&pool.name))).collect();
+    page.table("  ", names.into_iter().chain(Terms::columns(&terms)).chain(verdict));
 
-    let mut named = std::collections::HashSet::new();
+    let mut drawn = HashSet::new();
     for Need { pool, held_by, .. } in rows.iter().map(|row| row.need) {
-        if held_by.is_empty() || !named.insert(&pool.name) {
+        if held_by.is_empty() || !drawn.insert(&pool.name) {
             continue;
         }
         let shown = &held_by[..held_by.len().min(HOLDERS_SHOWN)];

@@ -48,28 +48,18 @@ pub fn draw_diagnosis(page: &mut Page, diagnosis: &Diagnosis) {
 
 /// Why a plan has no room for a pod.
 pub fn draw_reasons(page: &mut Page, report: &PodReport) {
-    draw_findings(page, &report.clone().into());
+    // The report's nearest miss may be a node that the pod cannot use. Its remedies name one that it can.
+    draw_findings(page, &Diagnosis { nearest_usable: None, ..report.clone().into() });
 }
 
 fn draw_findings(page: &mut Page, diagnosis: &Diagnosis) {
     let claims = &diagnosis.storage.claims;
     draw_claims(page, claims);
     let is_blocked = diagnosis.causes.iter().any(|cause| cause.blocks);
-    for group in &diagnosis.usable_groups {
-        // Nodes that would do, but for a plain cause, must not look like a yes.
-        if is_blocked && group.cause.is_none() && !page.is_wide() {
-            continue;
-        }
-        draw_group(page, group);
-        for node in group.nodes.iter().map(|report| &report.node) {
-            if let Some(figure) = diagnosis.figures.get(node) {
-                page.line(Text::new(WARY, format!("  on {node}: ")).and(PLAIN, figure));
-            }
-        }
-    }
-    if !is_blocked || page.is_wide() || diagnosis.usable_groups.iter().all(|group| group.cause.is_some()) {
-        page.gap();
-        diagnosis.refusals.iter().for_each(|group| draw_refused(page, group, is_blocked));
+    // If some node would do but for a plain cause, it must not look like a yes, and the others play no part.
+    let some_would_do = diagnosis.usable_groups.iter().any(|group| group.cause.is_none());
+    if page.is_wide() || !(is_blocked && some_would_do) {
+        draw_nodes(page, diagnosis, is_blocked);
     }
     if let Some(miss) = &diagnosis.nearest_usable {
         page.gap();
@@ -81,6 +71,19 @@ fn draw_findings(page: &mut Page, diagnosis: &Diagnosis) {
         page.line(Text::new(BOLD, "What would make it fit:"));
         diagnosis.steps.iter().for_each(|step| page.line(Text::plain(format!("  - {step}"))));
     }
+}
+
+fn draw_nodes(page: &mut Page, diagnosis: &Diagnosis, is_blocked: bool) {
+    for group in &diagnosis.usable_groups {
+        draw_group(page, group, &diagnosis.pool_figures);
+        for node in group.nodes.iter().map(|report| &report.node) {
+            if let Some(figure) = diagnosis.figures.get(node) {
+                page.line(Text::new(WARY, format!("  on {node}: ")).and(PLAIN, figure));
+            }
+        }
+    }
+    page.gap();
+    diagnosis.refusals.iter().for_each(|group| draw_refused(page, group, is_blocked));
 }
 
 fn draw_refused(page: &mut Page, group: &RefusedNodes, is_blocked: bool) {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use headroom_ledger::view::{Explanation, Need};
+use headroom_ledger::view::{Explanation, Need, PoolFigures};
 use headroom_ledger::{Cause, Pod, Sketch};
 use serde::{Deserialize, Serialize};
 
 use crate::inquiry::remedies::{Candidate, Origin, remedies};
 use crate::inquiry::report::{Detail, NearestMiss, PodReport, notes_on, own_stuck_resizes};
+use crate::inquiry::troubles::doubt_note;
 use crate::inquiry::verdicts::{Group, group_by_cause, passing_count};
 use crate::inquiry::wording::{RoundedSize, counted};
 
@@ -44,6 +45,9 @@ pub struct Diagnosis {
     /// By node, the figure that caused its refusal, where that is not the available space.
     #[serde(default)]
     pub figures: BTreeMap<Arc<str>, String>,
+    /// For the pools in `usable_groups` that have doubt, thin pools or a usage limit.
+    #[serde(default)]
+    pub pool_figures: FiguresByPool,
     /// What would let it be scheduled.
     #[serde(default)]
     pub steps: Vec<String>,
@@ -54,6 +58,9 @@ pub struct Diagnosis {
     #[serde(flatten)]
     pub storage: PodReport,
 }
+
+/// By the name of the pool.
+pub type FiguresByPool = BTreeMap<Arc<str>, PoolFigures>;
 
 /// Something that is wrong with a pod or its claims.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +124,7 @@ impl From<PodReport> for Diagnosis {
             usable_groups: storage.groups.clone(),
             nearest_usable: storage.nearest_miss.clone(),
             figures: BTreeMap::new(),
+            pool_figures: BTreeMap::new(),
             steps: storage.remedies.clone(),
             unjudged: Vec::new(),
             storage,
@@ -151,6 +159,8 @@ impl StorageVerdicts<'_> {
 
         let mut storage = PodReport::of(explanation, detail);
         storage.notes = notes_on(sketch, pod, &storage.groups);
+        let pool_figures = figures_with_named_parts(sketch, &usable_groups);
+        storage.notes.extend(doubt_note(&Vec::from_iter(pool_figures.values().cloned())));
         if !storage.fits {
             storage.remedies.clone_from(&steps);
         }
@@ -161,11 +171,20 @@ impl StorageVerdicts<'_> {
             causes: resizes.map(|note| PlainCause::new(Diagnosis::STUCK_RESIZE, note, false)).collect(),
             nearest_usable: NearestMiss::among(&usable_groups),
             figures: deciding_figures(sketch, &usable_groups),
+            pool_figures,
             usable_groups,
             steps,
             ..storage.into()
         }
     }
+}
+
+fn figures_with_named_parts(sketch: &Sketch, groups: &[Group]) -> FiguresByPool {
+    let needs = groups.iter().flat_map(|group| &group.nodes).flat_map(|node| &node.needs);
+    let figures = needs.map(|need| sketch.ledger().figures_of(need.pool.clone()));
+    let has_more_to_say =
+        |it: &PoolFigures| it.doubt > 0 || it.thin_pools > 0 || it.thin_usage_limit.is_some();
+    figures.filter(has_more_to_say).map(|figures| (figures.name.clone(), figures)).collect()
 }
 
 fn deciding_figures(sketch: &Sketch, groups: &[Group]) -> BTreeMap<Arc<str>, String> {

@@ -10,6 +10,6 @@ mod seen;
 mod steps;
 mod survey;
 
-pub use answer::{Diagnosis, PlainCause, RefusedNode, RefusedNodes};
+pub use answer::{Diagnosis, FiguresByPool, PlainCause, RefusedNode, RefusedNodes};
 pub use seen::Seen;
 pub use survey::{KnownPod, Survey};

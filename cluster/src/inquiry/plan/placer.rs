@@ -8,6 +8,7 @@ use headroom_ledger::{HoldState, NodeNames, Pod, Sketch};
 use super::answer::PlannedPod;
 use super::surroundings::{Candidate, Offer, Surroundings};
 use super::whole::Placement;
+use crate::inquiry::diagnosis::Diagnosis;
 use crate::inquiry::question::Unjudged;
 use crate::inquiry::report::{Detail, PodReport};
 use crate::inquiry::wording::{RoundedSize, counted};
@@ -24,6 +25,8 @@ pub(super) struct Placer<'a> {
     nodes: Vec<Arc<str>>,
     /// How many pods with no managed claim each node has been given.
     turns: HashMap<Arc<str>, usize>,
+    /// By name, the pods that were admitted and got no node.
+    refused: HashMap<Arc<str>, Candidate>,
     explanations: usize,
 }
 
@@ -35,6 +38,7 @@ impl<'a> Placer<'a> {
             unjudged: Unjudged::default(),
             nodes,
             turns: HashMap::new(),
+            refused: HashMap::new(),
             explanations: 0,
         }
     }
@@ -73,6 +77,7 @@ impl<'a> Placer<'a> {
         let storage = self.take_space(pod, &offer.nodes);
         let Some(node) = storage.node.clone().or_else(|| storage.fits.then(|| self.next_turn(&offer))?)
         else {
+            self.refused.insert(pod.name.clone(), candidate);
             return refused(self.cause(pod, offer));
         };
         if let Some(surroundings) = self.surroundings.as_mut().filter(|_| takes_node) {
@@ -126,21 +131,34 @@ impl<'a> Placer<'a> {
 
     /// Why no node has room for the pod. `None` once enough has been explained.
     pub fn explain(&mut self, pod: &Pod) -> Option<PodReport> {
-        let nodes = self.nodes_to_explain()?;
-        Some(PodReport::new(&mut self.sketch, pod, &nodes, Detail::NearestNodes))
+        // The plan has notes of its own.
+        Some(PodReport { notes: Vec::new(), ..self.diagnose(pod)?.storage })
     }
 
     /// The same in a few words.
     pub fn explain_briefly(&mut self, pod: &Pod) -> Option<String> {
-        let report = self.explain(pod)?;
-        match report.nearest_miss {
+        let diagnosis = self.diagnose(pod)?;
+        match diagnosis.nearest_usable {
             Some(miss) => Some(format!(
                 "the nearest miss is {}, short by {}",
                 miss.node,
                 RoundedSize::Up(miss.short_by)
             )),
-            None => report.groups.into_iter().next()?.message,
+            None => diagnosis.usable_groups.into_iter().next()?.message,
         }
+    }
+
+    /// Its remedies name only the nodes that the pod can use, where those are known.
+    fn diagnose(&mut self, pod: &Pod) -> Option<Diagnosis> {
+        let (nodes, detail) = (self.nodes_to_explain()?, Detail::NearestNodes);
+        Some(match (&self.surroundings, self.refused.get(&pod.name)) {
+            (Some(surroundings), Some(candidate)) => {
+                surroundings.diagnose(&mut self.sketch, pod, candidate, &nodes)
+            }
+            // No space helps a pod that is not admitted.
+            (Some(_), None) => PodReport::of(self.sketch.explain(pod, &nodes), detail).into(),
+            (None, _) => PodReport::new(&mut self.sketch, pod, &nodes, detail).into(),
+        })
     }
 
     fn nodes_to_explain(&mut self) -> Option<NodeNames> {

@@ -6,14 +6,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use headroom_ledger::facts::DataSource;
-use headroom_ledger::{Id, Pod, Sketch};
+use headroom_ledger::{Id, NodeNames, Pod, Sketch};
 use headroom_scheduling::{self as scheduling, Cluster, Judgement, Refusal};
 use serde_json::Value;
 
 use crate::builtin::claim::CLAIMS;
 use crate::dump::{Dump, Unreadable};
+use crate::inquiry::diagnosis::Diagnosis;
 use crate::inquiry::manifest_pods::for_scheduler;
 use crate::inquiry::question::{NewClaim, Question, Workload};
+use crate::inquiry::report::Detail;
 use crate::inquiry::residents::{Resident, namespace_of};
 use crate::inquiry::wording::{counted, some_of};
 use crate::lenient::JsonError;
@@ -250,6 +252,17 @@ impl<'a> Surroundings<'a> {
         let again = scheduling::Pod { node: None, ..running.clone() };
         let before = self.cluster.judge(&again).refusal(position)?.code();
         (before == code && candidate.pod.requests == running.requests).then_some(code)
+    }
+
+    /// For a pod that has got no node.
+    pub fn diagnose(
+        &self,
+        sketch: &mut Sketch,
+        pod: &Pod,
+        candidate: &Candidate,
+        nodes: &NodeNames,
+    ) -> Diagnosis {
+        Diagnosis::new(sketch, pod, nodes, &self.cluster, &candidate.pod, Detail::NearestNodes)
     }
 
     pub fn place(&mut self, candidate: Candidate, node: &str) {

@@ -36,6 +36,11 @@ async fn a_pool_in_doubt_is_not_drawn_as_full() -> Result<()> {
     assert!(report["totals"]["doubt"].as_i64() >= Some(45 * GI), "{report}");
     assert!(report["totals"]["doubtEndsInSeconds"].as_u64() > Some(0), "{report}");
 
+    let explained = words.replacen("pools", &format!("explain {}/db-0", scene.name), 1);
+    let text = String::from_utf8(run(headroom_command()?, &format!("{explained} --all")).await?.stdout)?;
+    assert!(text.contains("DOUBT  ENDS IN") && text.contains("is in doubt: it may be free"), "{text}");
+    assert!(text.contains("lacks is in doubt, and may turn out to be free."), "{text}");
+
     browser.fill("#pod", &format!("{}/db-0", scene.name)).await?;
     browser.press_enter().await?;
     browser.until_shown(FIRST_POOL, "45Gi in doubt, which ends within").await?;
