@@ -36,14 +36,12 @@ impl Reading {
     /// Looks for a choice of the unsure parts with which the report agrees with the `supposed` capacity. Returns the
     /// capacity that they give, which is a little lower where the driver has rounded them up.
     pub fn explain(&self, supposed: ByteSum) -> Option<ByteSum> {
-        let tolerance = if self.knows_rounding {
-            ByteSum::ZERO
-        } else {
-            UNKNOWN_ROUNDING.widen().times(self.unsure.len())
-        };
-        if supposed + tolerance < self.floor {
+        let rounding = if self.knows_rounding { ByteSum::ZERO } else { UNKNOWN_ROUNDING.widen() };
+        if supposed + rounding.times(self.unsure.len()) < self.floor {
             return None;
         }
+        // Only the parts that a choice can include widen it. A busy pool has hundreds that have left the disk.
+        let mut tolerance = rounding.times(self.unsure.iter().filter(|part| part.stage.is_on_disk()).count());
         // A report is most likely to differ from what we have seen in the latest changes, so those are tried first.
         let mut errors = vec![self.if_current() - supposed];
         let mut parts = self.unsure.iter();
@@ -53,6 +51,9 @@ impl Reading {
                 return Some(supposed + least.min(ByteSum::ZERO));
             }
             let part = parts.next().filter(|_| errors.len() <= MAX_SUMS)?;
+            if !part.stage.is_on_disk() {
+                tolerance += rounding;
+            }
             let change = if part.stage.is_on_disk() { -part.size.widen() } else { part.size.widen() };
             let changed: Vec<ByteSum> = errors.iter().map(|&error| error + change).collect();
             errors.extend(changed);

@@ -2,7 +2,7 @@
 //!
 //! - **Safe.** Each grant fits. The only excuse is the extent that was taken by hand, until it is reported.
 //! - **Live.** No pool has room for a waiting job for longer than [`longest_refusal`], without a break.
-//! - **Full.** Once a disturbance has had that time, the disks are [`LEAST_FULL`] on average.
+//! - **Full.** Once a disturbance has had that time, the space that jobs can use is [`LEAST_FULL`] on average.
 
 use std::fmt;
 
@@ -44,7 +44,7 @@ pub(super) struct Observer {
     /// By node, since when it has had room for a waiting job.
     has_room_since: [Option<Millis>; NODES],
     longest_refusal: Millis,
-    /// The share of the disks that was in use at each tick.
+    /// The share of the usable space that was in use at each tick.
     shares: Vec<f64>,
     /// When the extent that was taken by hand is reported at the latest.
     stray_reported_by: Option<Millis>,
@@ -113,8 +113,8 @@ impl Backlog {
                 self.observer.longest_refusal.max(self.now - since.unwrap_or(self.now));
         }
         if self.observer.recovered_by() <= self.now {
-            let free: i64 = self.pools.iter().map(|pools| pools[0].free()).sum();
-            self.observer.shares.push(1.0 - free as f64 / (NODES as i64 * POOL_SIZE) as f64);
+            let used: i64 = self.pools.iter().map(|pools| POOL_SIZE - pools[0].free()).sum();
+            self.observer.shares.push(used as f64 / self.history.usable_space() as f64);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use headroom_ledger::{Access, NodeNames, Outcome, Pod, PodClaim};
 
-use super::{Backlog, EVENT_DELAY, Event, Sizes};
+use super::{ALIKE_SIZE, Backlog, EVENT_DELAY, Event, Sizes};
 use crate::api::{UNWRITTEN, Watch};
 use crate::claims::{Claim, ClaimPhase};
 use crate::disks::{EXTENT, GIB, Piece, State};
@@ -61,7 +61,7 @@ impl Backlog {
 
     fn add_job(&mut self) {
         let size = match self.history.sizes {
-            Sizes::Alike => 10 * GIB,
+            Sizes::Alike => ALIKE_SIZE,
             // OpenEBS makes nothing else.
             Sizes::Any if self.history.driver != Driver::OpenEbs => {
                 self.rng.i64(GIB / EXTENT..=10 * GIB / EXTENT) * EXTENT

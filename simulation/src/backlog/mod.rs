@@ -26,6 +26,7 @@ use crate::timing::{Millis, PAUSE, SECOND, TICK, WATCH_LASTS};
 
 const NODES: usize = 4;
 const POOL_SIZE: i64 = 100 * GIB;
+const ALIKE_SIZE: i64 = 10 * GIB;
 
 /// The pools are full and busy by then.
 const DISTURBED_AT: Millis = 45 * SECOND;
@@ -80,6 +81,12 @@ impl History {
             are_jobs_long: pick(2) == 1,
             reports_first: pick(2) == 1,
         }
+    }
+
+    /// A pool that has lost an extent has room for one job fewer, if all are alike.
+    fn usable_space(self) -> i64 {
+        let has_lost_a_job = self.sizes == Sizes::Alike && self.disturbance == Disturbance::TakenByHand;
+        NODES as i64 * POOL_SIZE - if has_lost_a_job { ALIKE_SIZE } else { 0 }
     }
 
     /// TopoLVM's default class is left out, since it is charged twice whenever two figures agree.
