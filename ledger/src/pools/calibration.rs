@@ -11,7 +11,6 @@
 use std::time::Duration;
 
 use super::reading::Reading;
-use super::unsure::Stage;
 use crate::bytes::{ByteSum, Bytes};
 use crate::settings::OFFER_TTL;
 use crate::time::Time;
@@ -55,6 +54,14 @@ struct Former {
     is_reversible: bool,
 }
 
+#[derive(Debug, Clone, Copy)]
+struct Pause {
+    since: Time,
+    /// The highest capacity that a report has suggested in the second half of the pause. By then reports are likely to
+    /// include every new volume, so a lower figure means a deletion that is not reported yet.
+    likely: Option<ByteSum>,
+}
+
 /// How a volume that reports were sure to include has come to be missing from them.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Leave {
@@ -77,7 +84,7 @@ pub(super) struct Calibration {
     /// deleted before we began to watch, and are then too low by more than the volumes that we know.
     began_unsure_at: Option<Time>,
     last_total: Option<Bytes>,
-    paused_since: Option<Time>,
+    pause: Option<Pause>,
 }
 
 impl Estimate {
@@ -128,11 +135,11 @@ impl Calibration {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.paused_since.is_some()
+        self.pause.is_some()
     }
 
     pub fn pause(&mut self, now: Time) {
-        self.paused_since.get_or_insert(now);
+        self.pause.get_or_insert(Pause { since: now, likely: None });
     }
 
     /// Starts afresh. The next report is first tried against the `capacity`.
@@ -174,7 +181,7 @@ impl Calibration {
     /// When time alone will next change anything.
     pub fn deadlines(&self, lag: Duration) -> impl Iterator<Item = Time> {
         let of_basis = self.estimate.and_then(|estimate| estimate.basis?.open_until);
-        let of_pause = self.paused_since.map(|since| [since + lag, since + lag * LONGEST_PAUSE_IN_LAGS]);
+        let of_pause = self.pause.map(|Pause { since, .. }| [since + lag, since + lag * LONGEST_PAUSE_IN_LAGS]);
         of_basis.into_iter().chain(of_pause.into_iter().flatten())
     }
 
@@ -202,10 +209,13 @@ impl Calibration {
             basis.open_until.take_if(|until| *until <= reading.heard);
         }
         let capacity = explained.max(reading.floor);
+        if let Some(pause) = self.pause.as_mut().filter(|pause| pause.since + reading.lag / 2 <= now) {
+            pause.likely = pause.likely.max(Some(reading.with_all_landed()));
+        }
         self.raise_late_doubt(&mut estimate, reading);
         estimate.ceiling = self.lowered_ceiling(&estimate, reading).filter(|&ceiling| ceiling > capacity);
         if estimate.ceiling.is_none() {
-            self.paused_since = None;
+            self.pause = None;
         }
         self.estimate = Some(estimate);
         reading.total.map_or(capacity, |total| capacity.min(total.widen()))
@@ -219,7 +229,9 @@ impl Calibration {
             return recalled.unwrap_or_else(|| self.first_estimate(reading, now));
         };
         let reversible = self.former.filter(|former| former.is_reversible);
-        if let Some(restored) = reversible.and_then(|former| explaining(former.estimate)) {
+        // A rise is undone only by the deletion that caused it, in `note_leave`. New volumes would explain any.
+        let has_fallen = |former: &Former| present.capacity <= former.estimate.capacity;
+        if let Some(restored) = reversible.filter(has_fallen).and_then(|former| explaining(former.estimate)) {
             self.former = None;
             return restored;
         }
@@ -249,17 +261,13 @@ impl Calibration {
     }
 
     fn lowered_ceiling(&self, estimate: &Estimate, reading: &Reading) -> Option<ByteSum> {
-        let has_paused_for =
-            |lags| self.paused_since.is_some_and(|since| since + reading.lag * lags <= reading.heard);
-        let ceiling = estimate.ceiling.filter(|_| !has_paused_for(LONGEST_PAUSE_IN_LAGS))?;
+        let paused_for = |lags| self.pause.filter(|pause| pause.since + reading.lag * lags <= reading.heard);
+        let ceiling = estimate.ceiling.filter(|_| paused_for(LONGEST_PAUSE_IN_LAGS).is_none())?;
         let is_early = self.began_unsure_at.is_some_and(|began| reading.heard < began + reading.lag);
         let ceiling = if is_early { NO_CEILING } else { ceiling };
-        // A pause cannot stop deletions, so it does not outwait them. If the report still includes one, the next raises
-        // the capacity.
-        let ignores_deletions = has_paused_for(1);
-        Some(reading.ceiling(ceiling, |stage| {
-            !(ignores_deletions && matches!(stage, Stage::Leaving | Stage::Departed))
-        }))
+        // A pause cannot stop deletions, so it does not outwait them all.
+        let likely = paused_for(1).and_then(|pause| pause.likely);
+        Some(reading.ceiling(ceiling.min(likely.unwrap_or(NO_CEILING))))
     }
 
     /// With no earlier capacity to go by, the unsure volumes on the disk are taken to be in the report only if that

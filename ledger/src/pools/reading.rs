@@ -33,6 +33,12 @@ impl Reading {
         self.floor + on_disk.map(|part| part.size).sum::<ByteSum>()
     }
 
+    /// The capacity if the report includes every new volume, and none that is leaving.
+    pub fn with_all_landed(&self) -> ByteSum {
+        let landed = self.unsure.iter().filter(|part| part.stage == Stage::Landed);
+        self.floor + landed.map(|part| part.size).sum::<ByteSum>()
+    }
+
     /// Looks for a choice of the unsure parts with which the report agrees with the `supposed` capacity. Returns the
     /// capacity that they give, which is a little lower where the driver has rounded them up.
     pub fn explain(&self, supposed: ByteSum) -> Option<ByteSum> {
@@ -62,13 +68,13 @@ impl Reading {
         }
     }
 
-    /// The most that the capacity can be, if it is no more than `limit` and the report includes only parts that `count`.
-    pub fn ceiling(&self, limit: ByteSum, count: impl Fn(Stage) -> bool) -> ByteSum {
+    /// The most that the capacity can be, if it is no more than `limit`.
+    pub fn ceiling(&self, limit: ByteSum) -> ByteSum {
         let limit = self.total.map_or(limit, |total| limit.min(total.widen()));
         // A volume that has been awaited for a whole lag is stuck, and would keep the doubt alive for ever.
         let is_stuck = |part: &Part| part.stage.is_awaited() && part.since + self.lag <= self.heard;
         let possible =
-            self.unsure.iter().filter(|it| count(it.stage) && !is_stuck(it) && self.floor + it.size <= limit);
+            self.unsure.iter().filter(|it| !is_stuck(it) && self.floor + it.size <= limit);
         limit.min(self.floor + possible.map(|part| part.size).sum::<ByteSum>())
     }
 }

@@ -295,3 +295,30 @@ impl Backlog {
         changes.into_iter().for_each(|change| self.ledger.apply(change, Time(self.now)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    fn passes(seed: u64) {
+        println!("{}", super::run(seed).unwrap_or_else(|finding| panic!("{finding}")));
+    }
+
+    #[test]
+    fn the_disks_stay_full_under_jobs_of_any_size() {
+        passes(0);
+    }
+
+    #[test]
+    fn an_extent_that_is_taken_by_hand_does_not_hide_in_the_rounding_of_deleted_volumes() {
+        passes(13);
+    }
+
+    #[test]
+    fn doubt_ends_after_a_start_among_jobs_that_are_all_alike() {
+        passes(8);
+    }
+
+    #[test]
+    fn a_pause_does_not_end_on_a_report_that_lags_behind_a_deletion() {
+        passes(40);
+    }
+}
