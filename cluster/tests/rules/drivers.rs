@@ -345,6 +345,16 @@ fn classes_that_declare_one_pool_draw_on_the_same_bytes() {
 }
 
 #[test]
+fn a_pin_keeps_its_bytes_from_the_other_class_while_its_own_report_is_gone() {
+    let classes = ["csi", "xfs"].map(|name| class(name, CSI).annotated("headroom.dev/shared-pool", "vg"));
+    let claims = [claim("a", "csi", 6).pinned("n1"), claim("b", "xfs", 6)];
+    let mut world =
+        world(classes.into_iter().chain([capacity("c", "csi", 10), capacity("x", "xfs", 10)]).chain(claims));
+    world.delete(capacity("c", "csi", 10));
+    assert_eq!(world.ask("b", "n1"), "no-space");
+}
+
+#[test]
 fn classes_that_share_a_pool_each_keep_their_own_maximum() {
     let classes = ["csi", "xfs"].map(|name| class(name, CSI).annotated("headroom.dev/shared-pool", "vg"));
     let limited = capacity("x", "xfs", 20).with(json!({"maximumVolumeSize": "6Gi"}));

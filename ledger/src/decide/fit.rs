@@ -129,7 +129,11 @@ impl<'a> Judge<'a> {
                 self.take_for_thin_pool(index, group, thin_pool)
             }
             PoolChoice::Unmetered => None,
-            PoolChoice::Closed { expected_in: Some(pool), .. } if demand.covered.contains(pool) => None,
+            PoolChoice::Closed { expected_in, .. }
+                if expected_in.iter().any(|pool| demand.covered.contains(pool)) =>
+            {
+                None
+            }
             PoolChoice::Closed { cause, .. } => return Err(*cause),
         })
     }

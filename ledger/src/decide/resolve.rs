@@ -245,7 +245,8 @@ fn count_once_with_populator(
 }
 
 fn restrict_to_pin(inventory: &Inventory, node: NodeId, class: &KnownClass, demand: &mut Demand) {
-    let has_no_pool = matches!(demand.choice_on(node), PoolChoice::Closed { expected_in: None, .. });
+    let has_no_pool =
+        matches!(demand.choice_on(node), PoolChoice::Closed { expected_in, .. } if expected_in.is_empty());
     // A replicated volume can be used from a node that has no pool.
     let needs_pool = !matches!(class.placement, Placement::Replicated);
     if inventory.nodes().is_gone(node) {

@@ -24,10 +24,10 @@ pub(crate) enum PoolChoice {
     },
     /// Allowed, with no budget to hold against.
     Unmetered,
-    /// The node takes no new volume, though one that is already on its way is still `expected_in` a pool.
+    /// The node takes no new volume, though one that is already on its way is still `expected_in` these pools.
     Closed {
         cause: Cause,
-        expected_in: Option<PoolId>,
+        expected_in: Box<[PoolId]>,
     },
 }
 
@@ -44,11 +44,13 @@ impl PoolChoice {
             Placement::FirstReady(_) => Self::first_ready(&node.pools, classes.pool_list(id), reports),
             Placement::Replicated => Self::any_ready(&node.pools, classes.pool_list(id), reports),
             Placement::Tagged(own) | Placement::Published { tag: own, .. } => {
-                if pools_where(&|pool| pool.has_tag(|tag| *tag == **own)).is_empty() {
-                    return Self::closed(Cause::NoMatchingPool);
-                }
                 let tags = classes.tags(class);
-                Self::every(pools_where(&|pool| pool.has_any_tag(&tags)))
+                let pools = pools_where(&|pool| pool.has_any_tag(&tags));
+                if !pools.iter().any(|&pool| reports[pool].has_tag(|tag| *tag == **own)) {
+                    // The classes that share its bytes may still be reported.
+                    return Self::Closed { cause: Cause::NoMatchingPool, expected_in: pools.into() };
+                }
+                Self::every(pools)
             }
             Placement::Tightest(pattern) => {
                 let matching = pools_where(&|pool| pool.has_tag(&*pattern.0));
@@ -74,7 +76,7 @@ impl PoolChoice {
             Self::One(pool) | Self::UnreportedThin { group: pool, .. } => std::slice::from_ref(pool),
             Self::Every(pools) | Self::Tightest(pools) | Self::AnyOf(pools) => pools,
             Self::Unmetered => &[],
-            Self::Closed { expected_in, .. } => expected_in.as_slice(),
+            Self::Closed { expected_in, .. } => expected_in,
         }
     }
 
@@ -84,11 +86,12 @@ impl PoolChoice {
         };
         let cause =
             if reports[unready].fault().is_some() { Cause::PoolUnreadable } else { Cause::PoolNotReady };
-        Self::Closed { cause, expected_in: Some(unready) }
+        let expected_in = if let Self::Every(pools) = self { pools } else { [unready].into() };
+        Self::Closed { cause, expected_in }
     }
 
     fn closed(cause: Cause) -> Self {
-        Self::Closed { cause, expected_in: None }
+        Self::Closed { cause, expected_in: Box::default() }
     }
 
     fn among(pools: Vec<PoolId>, several: fn(Box<[PoolId]>) -> Self) -> Self {
