@@ -14,7 +14,7 @@ use crate::id::{ClaimId, ClassId};
 use crate::inventory::Inventory;
 use crate::ledger::Ledger;
 use crate::names::NodeNames;
-use crate::reason::Reason;
+use crate::reason::{Cause, Reason};
 use crate::request::{Access, Outcome, Pod};
 use crate::time::Time;
 use crate::view::{ClaimView, ClassView, Explanation, PoolView};
@@ -151,6 +151,14 @@ impl Sketch {
             Ok(None) => !names.is_empty(),
             Err(_) => false,
         }
+    }
+
+    /// Whether some node would pass, were the rules lifted that give the causes which are `waived`.
+    #[doc(hidden)]
+    pub fn fits_despite(&mut self, pod: &Pod, names: &NodeNames, waived: impl Fn(Cause) -> bool) -> bool {
+        let Ok(mut demands) = self.demands(pod) else { return false };
+        demands.iter_mut().for_each(|demand| demand.rules.retain(|rule| !waived(rule.cause)));
+        explain::node_verdicts(self.ledger.state(), &demands, names).iter().any(|it| it.reason.is_none())
     }
 
     /// The verdict on each node, with the figures behind it.

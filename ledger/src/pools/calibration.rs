@@ -181,7 +181,8 @@ impl Calibration {
     /// When time alone will next change anything.
     pub fn deadlines(&self, lag: Duration) -> impl Iterator<Item = Time> {
         let of_basis = self.estimate.and_then(|estimate| estimate.basis?.open_until);
-        let of_pause = self.pause.map(|Pause { since, .. }| [since + lag, since + lag * LONGEST_PAUSE_IN_LAGS]);
+        let of_pause =
+            self.pause.map(|Pause { since, .. }| [since + lag, since + lag * LONGEST_PAUSE_IN_LAGS]);
         of_basis.into_iter().chain(of_pause.into_iter().flatten())
     }
 

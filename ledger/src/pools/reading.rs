@@ -73,8 +73,7 @@ impl Reading {
         let limit = self.total.map_or(limit, |total| limit.min(total.widen()));
         // A volume that has been awaited for a whole lag is stuck, and would keep the doubt alive for ever.
         let is_stuck = |part: &Part| part.stage.is_awaited() && part.since + self.lag <= self.heard;
-        let possible =
-            self.unsure.iter().filter(|it| !is_stuck(it) && self.floor + it.size <= limit);
+        let possible = self.unsure.iter().filter(|it| !is_stuck(it) && self.floor + it.size <= limit);
         limit.min(self.floor + possible.map(|part| part.size).sum::<ByteSum>())
     }
 }

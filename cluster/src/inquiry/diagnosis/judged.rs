@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use headroom_ledger::facts::{Change, Claim, Fact};
 use headroom_ledger::view::NodeVerdict;
-use headroom_ledger::{Cause, Id, NodeNames, Pod, Sketch};
+use headroom_ledger::{Cause, NodeNames, Pod, Sketch};
 use headroom_scheduling::{self as scheduling, Cluster, Judgement, Refusal};
 
 use super::answer::{Diagnosis, RefusedNode, RefusedNodes, StorageVerdicts};
@@ -164,28 +163,12 @@ fn steps_for_near_nodes<'a>(
     steps
 }
 
-/// Asks the ledger again without the pin or the allowedTopologies at which it stopped.
+/// Asks the ledger again without the check at which it stopped.
 fn has_room_once_mended(sketch: &mut Sketch, pod: &Pod, near: &NearNode<'_>) -> bool {
-    let (name, mended, original) = match near.refusal {
-        Refusal::PinnedElsewhere(claim) => {
-            let Some(known) = sketch.claim(&claim.name).cloned() else { return true };
-            let unpinned = Claim { selected_node: None, ..known.clone() };
-            (known.name.clone(), Fact::Claim(Some(unpinned)), Fact::Claim(Some(known)))
-        }
-        Refusal::AllowedTopologies(claim) => {
-            let Some(known) = claim.class.as_ref().and_then(|name| sketch.class(name)).cloned() else {
-                return true;
-            };
-            let mut widened = known.clone();
-            widened.allowed_topologies = None;
-            (known.name.clone(), Fact::Class(Some(widened.into())), Fact::Class(Some(known.into())))
-        }
-        _ => return true,
-    };
-    sketch.suppose(Change { id: Id::of(&name), version: 0, fact: mended });
-    let fits = sketch.fits(pod, &[near.node].into_iter().collect());
-    sketch.suppose(Change { id: Id::of(&name), version: 0, fact: original });
-    fits
+    let is_mended = |cause| is_same_finding(cause, near.refusal);
+    // The count of volumes is no rule that could be lifted.
+    matches!(near.refusal, Refusal::VolumeLimit { .. })
+        || sketch.fits_despite(pod, &[near.node].into_iter().collect(), is_mended)
 }
 
 fn origin_of(cluster: &Cluster, pod: &scheduling::Pod, claim: &str) -> Origin {

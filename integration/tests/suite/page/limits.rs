@@ -25,6 +25,8 @@ fn cluster() -> Vec<Value> {
         objects::group("vg", "n0", 400 * GI, 90 * GI).with(thin_pools),
         objects::local_class("thin", &["vg/past"]),
         objects::local_class("capped", &["vg"]).with(capped),
+        objects::object("storage.k8s.io/v1", "CSIDriver", Driver::Capacity.provisioner())
+            .with(json!({"spec": {"storageCapacity": true}})),
         capacity,
     ];
     for class in ["thin", "capped", "typo"] {

@@ -13,7 +13,7 @@ const SCHEDULER: &str = "remedies";
 const STORAGE: &str = "storage.k8s.io/v1";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-/// One case: a scene with two nodes. The first has 10Gi, and the second has no room for a claim.
+/// One case: a scene with two nodes. The first has 10Gi, and the second has no disk.
 struct Trial<'a> {
     scene: Scene<'a>,
     nodes: Vec<String>,
@@ -22,13 +22,13 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     async fn new(plane: &'a ControlPlane, name: &str) -> Result<Self> {
-        Self::with(plane, name, Driver::Deckhouse, [10 * GI, GI]).await
+        Self::with(plane, name, Driver::Deckhouse, &[10 * GI]).await
     }
 
-    async fn with(plane: &'a ControlPlane, name: &str, driver: Driver, sizes: [i64; 2]) -> Result<Self> {
+    async fn with(plane: &'a ControlPlane, name: &str, driver: Driver, sizes: &[i64]) -> Result<Self> {
         let scene = Scene::on(plane, name).await?;
         let nodes = scene.add_nodes(2).await?;
-        let disks = nodes.iter().cloned().zip(sizes);
+        let disks = nodes.iter().cloned().zip(sizes.iter().copied());
         let disks = Provisioner::start(&scene, driver, name, disks, Delays::default()).await?;
         Ok(Self { scene, nodes, disks })
     }
@@ -116,7 +116,7 @@ fn on_db_pods(affinity: &str, key: &str) -> Value {
 
 async fn more_space(plane: &ControlPlane) -> Result<()> {
     // The node that lacks the least is cordoned, so more space there would not help.
-    let trial = Trial::with(plane, "space", Driver::Deckhouse, [4 * GI, 2 * GI]).await?;
+    let trial = Trial::with(plane, "space", Driver::Deckhouse, &[4 * GI, 2 * GI]).await?;
     trial.patch_node(&trial.nodes[0], json!({"spec": {"unschedulable": true}})).await?;
     let step = trial.refused(json!({}), "Free or add {}Gi in {} on {}.").await?;
     trial.disks.grow(&step[2], step[0].parse::<i64>()? * GI)?;
@@ -124,7 +124,7 @@ async fn more_space(plane: &ControlPlane) -> Result<()> {
 }
 
 async fn smaller_claim(plane: &ControlPlane) -> Result<()> {
-    let trial = Trial::with(plane, "smaller", Driver::Capacity, [4 * GI, 2 * GI]).await?;
+    let trial = Trial::with(plane, "smaller", Driver::Capacity, &[4 * GI, 2 * GI]).await?;
     trial.patch_node(&trial.nodes[0], json!({"spec": {"unschedulable": true}})).await?;
     let form =
         "Ask for {}Gi instead of 5Gi in claim data. An unbound claim's size cannot be edited, so delete it";
@@ -206,7 +206,7 @@ async fn moving_a_pod(plane: &ControlPlane, name: &str) -> Result<()> {
             "Move pod apart/resident, and any like it, out of the row of {}.",
         ),
         "cpu" => (asking(json!({"cpu": "40"})), "Free 16 of cpu on {}, by moving pods"),
-        "pods" => {
+        "crowd" => {
             trial
                 .scene
                 .cluster
@@ -243,7 +243,7 @@ async fn a_device(plane: &ControlPlane) -> Result<()> {
 }
 
 async fn another_node(plane: &ControlPlane) -> Result<()> {
-    let trial = Trial::new(plane, "another").await?;
+    let trial = Trial::with(plane, "another", Driver::Deckhouse, &[10 * GI, GI]).await?;
     trial.scene.cluster.delete(&objects::node(&trial.nodes[1])).await?;
     trial.add_resident(&[], json!({})).await?;
     let spec = on_db_pods("podAntiAffinity", HOSTNAME);
@@ -273,16 +273,23 @@ async fn allowed_topologies(plane: &ControlPlane) -> Result<()> {
 
 async fn a_stale_pin(plane: &ControlPlane) -> Result<()> {
     let trial = Trial::new(plane, "pin").await?;
-    let claim = objects::claim("pin", "data", "pin", 5 * GI).with(objects::pinned_to("gone"));
+    // A driver that runs would withdraw the pin itself, so this class has none, and the pod gets no further than its pin.
+    trial.create(objects::local_class("driverless", &[&trial.nodes[0]])).await?;
+    let claim = objects::claim("pin", "data", "driverless", 5 * GI).with(objects::pinned_to("gone"));
     trial.create(claim.clone()).await?;
     let form = "Remove the annotation volume.kubernetes.io/selected-node from claim data. The pod can then go to {}.";
     let step = trial.refused_without_claim(json!({}), form).await?;
     trial.scene.cluster.patch(&claim, json!({"metadata": {"annotations": {SELECTED_NODE: null}}})).await?;
-    trial.is_placed_on(&step[0]).await
+    eventually("the scheduler pins the claim anew", async || {
+        let annotations = trial.scene.cluster.get(&claim).await?["metadata"]["annotations"].take();
+        ensure!(annotations[SELECTED_NODE] == step[0], "{annotations}");
+        Ok(())
+    })
+    .await
 }
 
 async fn unpublished_capacity(plane: &ControlPlane) -> Result<()> {
-    let trial = Trial::with(plane, "unpublished", Driver::TopoLvm, [10 * GI, GI]).await?;
+    let trial = Trial::with(plane, "unpublished", Driver::TopoLvm, &[10 * GI]).await?;
     trial
         .create(object(STORAGE, "CSIDriver", "topolvm.io").with(json!({"spec": {"storageCapacity": true}})))
         .await?;
@@ -468,7 +475,7 @@ async fn each_kind_of_step_gets_its_pod_placed() -> Result<()> {
     tokio::try_join!(
         try_join_all(["cordon", "pressure"].map(|name| changes_to_a_node(plane, name))),
         try_join_all(rules.map(|name| a_pod_with_one_rule_less(plane, name))),
-        try_join_all(["port", "apart", "cpu", "pods", "volumes"].map(|name| moving_a_pod(plane, name))),
+        try_join_all(["port", "apart", "cpu", "crowd", "volumes"].map(|name| moving_a_pod(plane, name))),
         try_join_all(["typo", "classless", "immediate"].map(|name| a_claim_made_again(plane, name))),
         try_join_all(["named", "misnamed", "unattended"].map(|name| no_scheduler_involved(plane, name))),
         try_join_all(["lost", "in-use"].map(|name| a_bound_claim(plane, name))),
