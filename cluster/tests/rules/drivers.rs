@@ -355,6 +355,17 @@ fn a_pin_keeps_its_bytes_from_the_other_class_while_its_own_report_is_gone() {
 }
 
 #[test]
+fn an_offer_keeps_its_bytes_while_the_reports_of_both_classes_are_made_again() {
+    let classes = ["csi", "xfs"].map(|name| class(name, CSI).annotated("headroom.dev/shared-pool", "vg"));
+    let more = [capacity("c", "csi", 10), claim("a", "csi", 6), claim("b", "xfs", 6)];
+    let mut world = world(classes.into_iter().chain(more));
+    assert_eq!(world.filter("a", "n1"), "ok");
+    world.delete(capacity("c", "csi", 10));
+    world.apply(capacity("x", "xfs", 10));
+    assert_eq!(world.ask("b", "n1"), "space-offered");
+}
+
+#[test]
 fn classes_that_share_a_pool_each_keep_their_own_maximum() {
     let classes = ["csi", "xfs"].map(|name| class(name, CSI).annotated("headroom.dev/shared-pool", "vg"));
     let limited = capacity("x", "xfs", 20).with(json!({"maximumVolumeSize": "6Gi"}));

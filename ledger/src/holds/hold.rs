@@ -214,6 +214,16 @@ impl Hold {
         }
     }
 
+    /// Has the offer and the admitted write hold as much in `pool` as they do in one of its `twins`.
+    pub fn extend_promises(&mut self, twins: &[PoolId], pool: PoolId) {
+        let offer = self.offer.as_mut().map(|offer| &mut offer.part);
+        for part in self.admitted.iter_mut().chain(offer).filter(|part| !part.sizes.contains(pool)) {
+            if let Some(size) = twins.iter().find_map(|&twin| part.sizes.get(twin)) {
+                part.sizes.add(pool, size, 0);
+            }
+        }
+    }
+
     pub fn drop_parts(&mut self, unwanted: impl Fn(&HoldPart) -> bool) {
         self.derived.take_if(|part| unwanted(part));
         self.admitted.take_if(|part| unwanted(part));

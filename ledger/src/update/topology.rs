@@ -2,7 +2,8 @@
 
 use super::{refresh, volumes};
 use crate::bytes::Bytes;
-use crate::facts::{Node, PoolReport};
+use crate::facts::{Node, Placement, PoolReport};
+use crate::holds::hold::Hold;
 use crate::id::{Id, NodeId, PoolId};
 use crate::pools::account::Account;
 use crate::state::Transaction;
@@ -50,11 +51,34 @@ fn adopt_latest_report(tx: &mut Transaction<'_>, pool: PoolId) -> Vec<NodeId> {
     let mut nodes = Vec::new();
     if changed.reach {
         nodes = tx.inventory_mut().move_pool(pool);
+        extend_promises_to(tx, pool);
     }
     if changed.choice {
         nodes.extend(&tx.inventory().reports()[pool].nodes);
     }
     nodes
+}
+
+/// A pool that has just appeared may be another class's view of bytes that were promised while it was not reported.
+fn extend_promises_to(tx: &mut Transaction<'_>, pool: PoolId) {
+    for id in tx.holds().ids_where(|hold| hold.offer.is_some() || hold.admitted.is_some()) {
+        let (inventory, reports) = (tx.inventory(), tx.inventory().reports());
+        let class = inventory.claims().get(id.as_claim()).and_then(|claim| inventory.class_of(claim));
+        let shared =
+            class.filter(|class| matches!(class.placement, Placement::Published { shared: Some(_), .. }));
+        if !shared.is_some_and(|class| reports[pool].has_any_tag(&inventory.classes().tags(class))) {
+            continue;
+        }
+        // Nothing says any more where a pool was whose own report is gone.
+        let may_be_twin = |&other: &PoolId| {
+            let nodes = &reports[other].nodes;
+            nodes.is_empty() || nodes.iter().any(|node| reports[pool].nodes.contains(node))
+        };
+        let parts = tx.holds().get(id).into_iter().flat_map(Hold::parts);
+        let twins: Vec<PoolId> =
+            parts.flat_map(|part| part.sizes.iter()).map(|(it, _)| it).filter(may_be_twin).collect();
+        tx.edit_hold(id, |hold| hold.extend_promises(&twins, pool));
+    }
 }
 
 /// Brings up to date whatever depends on which pools the node has.
