@@ -1,9 +1,10 @@
 //! The memory that the requests of one port may take together: their bodies, the work on them, and their answers.
 //!
-//! Each request has a [`Lease`], which it grows before it allocates. One that finds no room waits a moment. While
-//! any waits, every caller that is slow to send its body or to take its answer is cut off, so that memory goes to
+//! Each request has a [`Lease`], which it grows before it allocates. One that finds no room waits a moment, behind those
+//! with smaller bodies. While any waits, every caller that is slow to send its body or to take its answer is cut off, so that memory goes to
 //! those who use it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -27,9 +28,25 @@ struct Share {
 #[derive(Debug, Default)]
 struct Usage {
     leased: usize,
-    /// The requests that wait for room, and how much of `leased` is theirs.
-    waiting: usize,
+    /// The requests that wait for room, in the order in which they get it.
+    waiting: BTreeMap<Place, Need>,
+    /// How much of `leased` is theirs.
     leased_to_waiting: usize,
+    arrivals: u64,
+}
+
+/// The smallest body goes first, so a crowd of large uploads cannot keep out an ordinary request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    body_bytes: usize,
+    arrival: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Need {
+    /// What the request has of this share already.
+    held: usize,
+    more: usize,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +67,7 @@ impl Budget {
     pub fn lease(&self, expected_bytes: usize) -> Lease {
         Lease {
             budget: self.clone(),
+            expected_bytes,
             is_large: expected_bytes > limits::SMALL_REQUEST,
             bytes: 0,
             pace: Pace::starting_now(),
@@ -62,26 +80,38 @@ impl Budget {
 }
 
 impl Share {
-    /// Takes `more` for a request that has `held` of this share already.
-    async fn take(&self, more: usize, held: usize, patience: Duration) -> Result<(), NoRoom> {
-        if self.try_take(more) {
+    async fn take(&self, need: Need, body_bytes: usize, patience: Duration) -> Result<(), NoRoom> {
+        if self.try_take(need.more, Place { body_bytes, arrival: u64::MAX }) {
             return Ok(());
         }
-        // Large requests that each wait for the others' memory would all fail, where all but the last can be served.
-        let is_hopeless = self.usage.borrow().leased_to_waiting + held + more > self.capacity;
-        if is_hopeless && held > limits::SMALL_REQUEST {
-            return Err(NoRoom);
-        }
-        let _waiting = Waiting::begin(self, held);
+        let waiting = Waiting::begin(self, need, body_bytes);
         let mut changes = self.usage.subscribe();
-        let room = async { while !self.try_take(more) && changes.changed().await.is_ok() {} };
-        timeout(patience, room).await.map_err(|_| NoRoom)
+        let room = async {
+            while !self.try_take(need.more, waiting.place) {
+                if self.must_give_way(waiting.place) {
+                    return Err(NoRoom);
+                }
+                changes.changed().await.map_err(|_| NoRoom)?;
+            }
+            Ok(())
+        };
+        timeout(patience, room).await.unwrap_or(Err(NoRoom))
     }
 
-    fn try_take(&self, more: usize) -> bool {
+    /// Requests that each wait for the others' memory would all fail, where all but the last can be served.
+    fn must_give_way(&self, place: Place) -> bool {
+        let usage = self.usage.borrow();
+        let is_stuck = |first: &Need| usage.leased_to_waiting + first.more > self.capacity;
+        let last_with_memory =
+            || usage.waiting.iter().rfind(|(_, need)| need.held > 0).map(|(last, _)| *last);
+        usage.waiting.values().next().is_some_and(is_stuck) && last_with_memory() == Some(place)
+    }
+
+    fn try_take(&self, more: usize, place: Place) -> bool {
         let mut fits = false;
         self.usage.send_if_modified(|usage| {
-            fits = usage.leased + more <= self.capacity;
+            let is_first = usage.waiting.keys().next().is_none_or(|first| place <= *first);
+            fits = is_first && usage.leased + more <= self.capacity;
             if fits {
                 usage.leased += more;
             }
@@ -94,7 +124,7 @@ impl Share {
     fn replace(&self, before: usize, after: usize) {
         self.usage.send_if_modified(|usage| {
             usage.leased = usage.leased - before + after;
-            after < before && usage.waiting > 0
+            after < before && !usage.waiting.is_empty()
         });
     }
 }
@@ -102,24 +132,26 @@ impl Share {
 /// Counts a request among those that wait, until it is dropped.
 struct Waiting<'a> {
     share: &'a Share,
-    held: usize,
+    place: Place,
 }
 
 impl<'a> Waiting<'a> {
-    fn begin(share: &'a Share, held: usize) -> Self {
+    fn begin(share: &'a Share, need: Need, body_bytes: usize) -> Self {
+        let mut place = Place { body_bytes, arrival: 0 };
         share.usage.send_modify(|usage| {
-            usage.waiting += 1;
-            usage.leased_to_waiting += held;
+            usage.arrivals += 1;
+            place.arrival = usage.arrivals;
+            usage.waiting.insert(place, need);
+            usage.leased_to_waiting += need.held;
         });
-        Self { share, held }
+        Self { share, place }
     }
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         self.share.usage.send_modify(|usage| {
-            usage.waiting -= 1;
-            usage.leased_to_waiting -= self.held;
+            usage.leased_to_waiting -= usage.waiting.remove(&self.place).map_or(0, |need| need.held);
         });
     }
 }
@@ -141,6 +173,7 @@ impl Pace {
 #[derive(Debug)]
 pub(crate) struct Lease {
     budget: Budget,
+    expected_bytes: usize,
     is_large: bool,
     bytes: usize,
     pace: Pace,
@@ -157,7 +190,9 @@ impl Lease {
             return Ok(());
         }
         let began = Instant::now();
-        share.take(bytes - held, held, limits::WAIT_FOR_MEMORY).await?;
+        // A body of no declared length is at least as large as what has come of it.
+        let body_bytes = self.expected_bytes.max(self.bytes);
+        share.take(Need { held, more: bytes - held }, body_bytes, limits::WAIT_FOR_MEMORY).await?;
         // That wait was not the caller's doing.
         self.pace.since += began.elapsed();
         if is_large != self.is_large {
@@ -186,7 +221,7 @@ impl Lease {
     pub async fn wait_for_caller<T>(&self, caller: impl Future<Output = T>) -> Result<T, CutOff> {
         let is_in_the_way = async {
             sleep_until(self.pace.since + limits::STALLED_AFTER).await;
-            let _ = self.share().usage.subscribe().wait_for(|usage| usage.waiting > 0).await;
+            let _ = self.share().usage.subscribe().wait_for(|usage| !usage.waiting.is_empty()).await;
         };
         tokio::select! {
             biased;
@@ -255,6 +290,16 @@ mod tests {
             _ = stalled.wait_for_caller(pending::<()>()) => panic!("the small request was cut off"),
             outcome = shed.grow_to(8 * MIB) => assert_eq!(outcome, Err(NoRoom)),
         }
+    }
+
+    #[tokio::test]
+    async fn a_larger_upload_that_waits_gives_way_to_a_smaller_request_that_came_later() {
+        let budget = Budget::new(3 * MIB, 0);
+        let (_at_work, mut upload) = (lease_of(&budget, MIB / 2).await, budget.lease(3 * MIB));
+        upload.grow_to(5 * MIB / 2).await.unwrap();
+        let rest_of_upload = async move { upload.grow_to(3 * MIB).await };
+        let (outcome, served) = tokio::join!(biased; rest_of_upload, lease_of(&budget, MIB));
+        assert_eq!((outcome, served.bytes), (Err(NoRoom), MIB));
     }
 
     #[tokio::test]
