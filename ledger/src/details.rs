@@ -4,6 +4,7 @@
 //! Headroom's own crates use them. An object's details come just before its fact, under the same ID and version.
 //! They take effect with that fact, and end when it says that the object is gone.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::bytes::Bytes;
@@ -47,7 +48,8 @@ pub struct ClaimDetails {
     /// What an existing volume must offer it.
     pub terms: Terms,
     /// The labels that an existing volume must have. No volume is ever made for a claim with a selector.
-    pub selector: Option<Selector>,
+    /// The replicas of a plan share it.
+    pub selector: Option<Arc<Selector>>,
     /// A populator makes its volume, through a prime claim.
     pub is_populated: bool,
     /// For a prime claim, the [`own_volume`](crate::facts::Claim::own_volume) of the claim that it fills.

@@ -114,7 +114,8 @@ impl ClaimObject {
                 .as_ref()
                 .map(LabelSelector::selector)
                 .transpose()
-                .map_err(ObjectError::Selector)?;
+                .map_err(ObjectError::Selector)?
+                .map(Into::into);
             details.is_populated = self.data_source().is_some() && self.source_to_copy().is_none();
         } else {
             // A manifest has no phase, and then means a claim that is bound.

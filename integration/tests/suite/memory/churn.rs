@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::{cap, peak_mib};
 use crate::mock::{Exchange, Mock};
 
+/// The service gives a watch up after 25 s, and a loaded machine must be through with these by then.
+const ROUNDS_PER_WATCH: usize = 1000;
+
 /// A service on a cluster in which everything happens to one kind.
 struct Churn {
     headroom: Headroom,
@@ -28,7 +31,7 @@ impl Churn {
         Ok(Self { headroom, mock, plural, version: 1 })
     }
 
-    /// Delivers the events in one watch, and waits until the service has taken them all. Each is a type and an object
+    /// Delivers the events, and waits until the service has taken them all. Each is a type and an object
     /// with `NUMBER` in it, which is replaced by a number that is new for each round.
     async fn deliver(&mut self, rounds: usize, events: &[(&str, &Value)]) -> Result<()> {
         let versioned =
@@ -37,17 +40,18 @@ impl Churn {
             .iter()
             .map(|(kind, object)| json!({"type": kind, "object": versioned(object)}).to_string())
             .collect();
-        let mut watch = self.next_watch().await?;
-        watch.answer(200, "").await?;
-        for _ in 0..rounds {
-            let number = self.version.to_string();
-            for line in &lines {
-                self.version += 1;
-                let line = line.replace("NUMBER", &number).replace("VERSION", &self.version.to_string());
-                watch.send(&(line + "\n")).await?;
+        for watch_number in 0..rounds.div_ceil(ROUNDS_PER_WATCH) {
+            let mut watch = self.next_watch().await?;
+            watch.answer(200, "").await?;
+            for _ in 0..ROUNDS_PER_WATCH.min(rounds - watch_number * ROUNDS_PER_WATCH) {
+                let number = self.version.to_string();
+                for line in &lines {
+                    self.version += 1;
+                    let line = line.replace("NUMBER", &number).replace("VERSION", &self.version.to_string());
+                    watch.send(&(line + "\n")).await?;
+                }
             }
         }
-        drop(watch);
         // It asks again once it has read to the end.
         self.next_watch().await.map(drop)
     }
@@ -61,7 +65,7 @@ impl Churn {
         self.deliver(rounds / 4, events).await?;
         let before = self.headroom.process.peak_resident_bytes()?;
         self.deliver(rounds, events).await?;
-        let grown = (self.headroom.process.peak_resident_bytes()? - before) >> 10;
+        let grown = self.headroom.process.peak_resident_bytes()?.saturating_sub(before) >> 10;
         println!(
             "{}: {rounds} rounds raised the peak by {grown} KiB, to {} MiB",
             self.plural,

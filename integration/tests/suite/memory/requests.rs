@@ -1,6 +1,7 @@
 //! Requests that are large, that swell when they are read, or that never end.
 
 use anyhow::{Result, ensure};
+use futures::future::join_all;
 use headroom_integration::*;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -141,6 +142,41 @@ async fn a_follower_passes_whole_nodes_on_and_back_without_a_copy() -> Result<()
     println!("a request of {request} MiB raised the follower's peak by {grown} MiB");
     ensure!(grown < request * 7 / 4, "it grew by {grown} MiB");
     Ok(())
+}
+
+#[tokio::test]
+async fn forty_uploads_that_stall_together_do_not_keep_a_pod_out() -> Result<()> {
+    for (upload_bytes, node_count) in [(3 << 20, 20), (20 << 20, 200)] {
+        let headroom = service().await?;
+        let (upload, mut streams) = (" ".repeat(upload_bytes), Vec::new());
+        for _ in 0..40 {
+            let mut stream = headroom.api.tls_stream().await?;
+            stream.write_all(head(FILTER, upload_bytes + 1).as_bytes()).await?;
+            streams.push(stream);
+        }
+        let filter = filter_of(&sample::pod(&[]), &whole_nodes(node_count));
+        // One that is cut off or shed fails to write.
+        let uploads = join_all(streams.iter_mut().map(|stream| stream.write_all(upload.as_bytes())));
+        let (_, reply) = tokio::join!(biased; uploads, headroom.api.post(FILTER, filter));
+        assert_eq!(reply?.json()?["nodenames"], json!(sample::node_names(node_count)));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_selector_of_a_claim_template_is_in_memory_once_for_all_replicas() -> Result<()> {
+    let headroom = service().await?;
+    let labels: Value = (0..2000).map(|label| (format!("k{label}"), json!("v"))).collect();
+    let spec = json!({"storageClassName": sample::CLASS, "selector": {"matchLabels": labels}, "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"metadata": {"name": "data"}, "spec": spec});
+    let set = json!({
+        "kind": "StatefulSet", "metadata": {"name": "db"},
+        "spec": {"replicas": 5000, "template": {}, "volumeClaimTemplates": [claim]},
+    });
+    // A loaded machine may run out of time for so many pods, but only after it has expanded them.
+    let reply = headroom.api.post("/v1/plan", set.to_string()).await?;
+    assert!([200, 503].contains(&reply.status), "{}", reply.text);
+    ensure_bounded(&headroom, "a selector for 5,000 replicas")
 }
 
 #[tokio::test]
