@@ -14,6 +14,17 @@ use crate::state::{State, Transaction};
 pub(super) fn set_claim(tx: &mut Transaction<'_>, id: ClaimId, version: u64, claim: Option<Claim>) {
     let thin_pin = pin_of_thin_claim(tx, id);
     let populated = tx.inventory().claims().filled_by(tx.inventory().claims().details(id));
+    let lives_on = |earlier: &ClaimRecord| {
+        claim.as_ref().is_some_and(|claim| !claim.deleting && claim.own_volume == earlier.claim.own_volume)
+    };
+    if tx
+        .inventory()
+        .claims()
+        .get(id)
+        .is_some_and(|earlier| earlier.pinned_node().is_some() && !lives_on(earlier))
+    {
+        refresh::outlast_claim(tx, id);
+    }
     match claim {
         Some(claim) => store_claim(tx, id, version, claim),
         None => {
@@ -160,4 +171,5 @@ pub(super) fn set_persistent_volume(
         implied::follow_persistent_volume(tx, id);
     }
     claims.into_iter().for_each(|claim| refresh::hold(tx, claim.into()));
+    refresh::hold(tx, id.into());
 }

@@ -72,7 +72,7 @@ pub(super) fn follow_persistent_volume(tx: &mut Transaction<'_>, name: VolumeId)
     charging::store(tx, name, volume, false);
 }
 
-fn is_published(class: &KnownClass) -> bool {
+pub(super) fn is_published(class: &KnownClass) -> bool {
     matches!(class.placement, Placement::Published { .. })
 }
 

@@ -1,5 +1,7 @@
 //! Making a hold agree with its claim and its volume, after either has changed.
 
+use std::time::Duration;
+
 use super::charging;
 use super::implied::{self, Seen};
 use crate::bitset::BitSet;
@@ -13,6 +15,8 @@ use crate::inventory::volumes::Correction;
 use crate::state::Transaction;
 use crate::time::Time;
 
+const PIN_OUTLASTS_CLAIM: Duration = Duration::from_secs(5);
+
 /// Does nothing during the first listing, at whose end every claim is refreshed.
 pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
     if !tx.inventory().is_listed() {
@@ -24,7 +28,28 @@ pub(super) fn hold(tx: &mut Transaction<'_>, id: HoldId) {
         derive_hold(tx, id.as_claim());
     } else {
         let pools = tx.inventory().volumes().pools_of(id.as_volume());
-        tx.edit_hold(id, |hold| hold.set_covered(pools));
+        tx.edit_hold(id, |hold| {
+            // A pin that has outlasted its claim.
+            hold.derived.take_if(|_| !pools.is_empty());
+            hold.set_covered(pools);
+        });
+    }
+}
+
+/// Call it before the claim's deletion ends its pin. A provisioner goes on with a claim until it has seen that go, and
+/// a driver with no volume resources gives no sign before it takes the space. So the pin stays a little longer, under the
+/// volume's name, since a new claim may take its own.
+pub(super) fn outlast_claim(tx: &mut Transaction<'_>, id: ClaimId) {
+    let class = tx.inventory().claims().get(id).and_then(|record| tx.inventory().class_of(record));
+    // A populated claim's volume is made for its prime claim.
+    let may_be_under_way = class.is_some_and(|class| implied::is_published(class))
+        && !tx.inventory().claims().details(id).is_populated;
+    let Some(hold) = tx.holds().get(id.into()).filter(|_| may_be_under_way) else { return };
+    let Some(pin) = hold.derived.as_ref().filter(|part| part.is_live(HoldState::Pinned)) else { return };
+    let (name, volume) = (hold.name.clone(), hold.volume);
+    let pin = HoldPart { expires: pin.expires.min(tx.now() + PIN_OUTLASTS_CLAIM), ..pin.clone() };
+    if tx.inventory().volumes().pools_of(volume).is_empty() {
+        tx.edit_or_add_hold(volume.into(), &name, |hold| hold.derived = Some(pin));
     }
 }
 
