@@ -89,6 +89,7 @@ fn a_persistent_volume_ends_the_pin_of_a_claim_that_is_not_bound_yet() {
 fn the_volume_of_a_claim_deleted_midway_is_charged_once_and_then_freed() {
     let mut world = world([capacity("c", "csi", 20), claim("a", "csi", 5).pinned("n1")]);
     world.delete(claim("a", "csi", 5));
+    world.pass(5);
     provision(&mut world, "b", 10, 5);
     assert_eq!(world.available(CSI_POOL), 5);
     world.apply(made_volume("a", 5).status(json!({"phase": "Released"})));
@@ -96,6 +97,18 @@ fn the_volume_of_a_claim_deleted_midway_is_charged_once_and_then_freed() {
     world.delete(made_volume("a", 5));
     report(&mut world, 10);
     assert_eq!(world.available(CSI_POOL), 10);
+}
+
+#[test]
+fn a_pin_outlasts_its_claim_until_the_volume_appears_or_for_five_seconds() {
+    let claims = ["a", "b"].map(|name| claim(name, "csi", 5).pinned("n1"));
+    let mut world = world([capacity("c", "csi", 20)].into_iter().chain(claims.clone()));
+    claims.into_iter().for_each(|claim| world.delete(claim));
+    assert_eq!(world.available(CSI_POOL), 10);
+    world.apply(made_volume("a", 5).status(json!({"phase": "Released"})));
+    assert_eq!(world.available(CSI_POOL), 10);
+    world.pass(5);
+    assert_eq!(world.available(CSI_POOL), 15);
 }
 
 #[test]
@@ -146,6 +159,38 @@ fn a_pool_pauses_once_its_doubt_has_kept_a_pod_out() {
     assert!(world.ledger.should_wake(world.now));
     assert_eq!(world.filter("large", "n1"), "ok");
     assert_eq!(world.filter("small", "n1"), "ok");
+}
+
+#[test]
+fn a_pool_that_has_paused_withholds_what_an_offer_gives_back() {
+    let mut world = in_doubt();
+    world.apply(claim("other", "thick", 5));
+    assert_eq!([world.filter("small", "n1"), world.filter("large", "n1")], ["ok", "no-space"]);
+    world.delete(claim("small", "thick", 5));
+    assert_eq!(world.filter("other", "n1"), "no-space");
+}
+
+#[test]
+fn space_that_is_freed_by_hand_comes_back_in_a_pool_that_is_never_quiet() {
+    let mut world = World::new(two_nodes([claim("waiting", "thick", 10)]));
+    world.apply(group("vg1", "n1", 100, 50));
+    world.pass(100);
+    let job = |number: usize| created(&format!("job{number}"), "vg1", 10);
+    (0..5).for_each(|number| world.apply(job(number)));
+    world.apply(group("vg1", "n1", 100, 0));
+    // Three of the five new volumes explain this report, if it is late.
+    world.apply(group("vg1", "n1", 100, 30));
+    for number in 0..10 {
+        assert_eq!(figures(&world, "vg1").doubt, 0);
+        world.delete(job(number));
+        world.apply(job(number + 5));
+        world.pass(2);
+    }
+    world.apply(group("vg1", "n1", 100, 30));
+    assert_eq!(figures(&world, "vg1").doubt, 30 * GI);
+    assert_eq!(world.filter("waiting", "n1"), "no-space");
+    world.pass(20);
+    assert_eq!(world.available("vg1"), 30);
 }
 
 #[test]

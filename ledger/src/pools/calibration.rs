@@ -7,6 +7,13 @@
 //!
 //! Doubt ends with a report that leaves no room for it. In a busy pool none ever comes, since each new volume is
 //! unsure in its turn. So once doubt has kept a pod out, the pool *pauses*: it takes no volume until the doubt has ended.
+//!
+//! Four things refine that, each with a type or a field of its own:
+//!
+//! - [`Former`]: a report may overtake the events that explain it, so a capacity that fell can come back.
+//! - [`Basis`]: a report may also overtake a deletion, which must then not free its space a second time.
+//! - `surplus_since`: new volumes can explain any report that is too high, so one that stays so is a doubt as well.
+//! - `began_unsure_at`: early reports may include volumes that this process never saw.
 
 use std::time::Duration;
 
@@ -84,6 +91,8 @@ pub(super) struct Calibration {
     /// deleted before we began to watch, and are then too low by more than the volumes that we know.
     began_unsure_at: Option<Time>,
     last_total: Option<Bytes>,
+    /// Each report since then has suggested a capacity above the estimate.
+    surplus_since: Option<Time>,
     pause: Option<Pause>,
 }
 
@@ -214,6 +223,7 @@ impl Calibration {
             pause.likely = pause.likely.max(Some(reading.with_all_landed()));
         }
         self.raise_late_doubt(&mut estimate, reading);
+        self.raise_doubt_on_surplus(&mut estimate, reading, now);
         estimate.ceiling = self.lowered_ceiling(&estimate, reading).filter(|&ceiling| ceiling > capacity);
         if estimate.ceiling.is_none() {
             self.pause = None;
@@ -261,14 +271,28 @@ impl Calibration {
         }
     }
 
+    /// A report that is late is too high for a moment. Reports that are too high for a whole lag suggest that space was freed.
+    fn raise_doubt_on_surplus(&mut self, estimate: &mut Estimate, reading: &Reading, now: Time) {
+        let suggested = reading.with_all_landed();
+        let has_surplus = estimate.ceiling.is_none() && suggested > estimate.capacity;
+        self.surplus_since = has_surplus.then(|| self.surplus_since.unwrap_or(now));
+        if self.surplus_since.is_some_and(|since| since + reading.lag <= reading.heard) {
+            estimate.ceiling = Some(suggested);
+        }
+    }
+
+    /// The least ceiling that this report and the earlier ones allow. `None` if the doubt is over.
     fn lowered_ceiling(&self, estimate: &Estimate, reading: &Reading) -> Option<ByteSum> {
         let paused_for = |lags| self.pause.filter(|pause| pause.since + reading.lag * lags <= reading.heard);
-        let ceiling = estimate.ceiling.filter(|_| paused_for(LONGEST_PAUSE_IN_LAGS).is_none())?;
-        let is_early = self.began_unsure_at.is_some_and(|began| reading.heard < began + reading.lag);
-        let ceiling = if is_early { NO_CEILING } else { ceiling };
+        if paused_for(LONGEST_PAUSE_IN_LAGS).is_some() {
+            return None;
+        }
+        let earlier = estimate.ceiling?;
+        let may_lack_volumes = self.began_unsure_at.is_some_and(|began| reading.heard < began + reading.lag);
+        let earlier = if may_lack_volumes { NO_CEILING } else { earlier };
         // A pause cannot stop deletions, so it does not outwait them all.
-        let likely = paused_for(1).and_then(|pause| pause.likely);
-        Some(reading.ceiling(ceiling.min(likely.unwrap_or(NO_CEILING))))
+        let likely = paused_for(1).and_then(|pause| pause.likely).unwrap_or(NO_CEILING);
+        Some(reading.ceiling(earlier.min(likely)))
     }
 
     /// With no earlier capacity to go by, the unsure volumes on the disk are taken to be in the report only if that

@@ -10,7 +10,7 @@ mod calibration;
 mod reading;
 mod unsure;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::account::{Account, Calibrated};
@@ -40,8 +40,9 @@ pub(crate) struct Pools {
     /// When time will next settle something in each pool, and the same in order of time.
     next_due: Vec<Option<Time>>,
     due: BTreeSet<(Time, PoolId)>,
-    /// The pools that are in doubt, and whether each has paused.
-    in_doubt: BTreeMap<PoolId, bool>,
+    /// The pools that are in doubt: those that still take volumes, and those that have paused.
+    open_in_doubt: BTreeSet<PoolId>,
+    paused: BTreeSet<PoolId>,
     now: Time,
     /// The watches have delivered everything that was due by then, so doubts are settled no further.
     heard_through: Time,
@@ -63,7 +64,8 @@ impl Default for Pools {
             accounts: Vec::new(),
             next_due: Vec::new(),
             due: BTreeSet::new(),
-            in_doubt: BTreeMap::new(),
+            open_in_doubt: BTreeSet::new(),
+            paused: BTreeSet::new(),
             now: Time::default(),
             heard_through: Time::NEVER,
             touched: BTreeSet::new(),
@@ -110,15 +112,15 @@ impl Pools {
 
     /// Whether any pool is in doubt and still takes volumes.
     pub fn may_any_pause(&self) -> bool {
-        self.in_doubt.values().any(|is_paused| !is_paused)
+        !self.open_in_doubt.is_empty()
     }
 
     pub fn may_pause(&self, pool: PoolId) -> bool {
-        self.in_doubt.get(&pool) == Some(&false)
+        self.open_in_doubt.contains(&pool)
     }
 
     pub fn is_paused(&self, pool: PoolId) -> bool {
-        self.in_doubt.get(&pool) == Some(&true)
+        self.paused.contains(&pool)
     }
 
     /// See [`Account::established_capacity`].
@@ -160,7 +162,8 @@ impl Pools {
             accounts,
             next_due,
             due,
-            in_doubt,
+            open_in_doubt,
+            paused,
             touched,
             to_review,
             now: _,
@@ -174,7 +177,8 @@ impl Pools {
         keep_places(accounts, used, len);
         keep_places(next_due, used, len);
         due.retain(|(_, pool)| used.contains(pool.index()));
-        in_doubt.retain(|pool, _| used.contains(pool.index()));
+        open_in_doubt.retain(|pool| used.contains(pool.index()));
+        paused.retain(|pool| used.contains(pool.index()));
         touched.retain(|pool| used.contains(pool.index()));
         to_review.retain(|pool| used.contains(pool.index()));
     }
@@ -247,7 +251,14 @@ impl Pools {
         settings: &Settings,
         now: Time,
     ) {
+        // A pool that has paused must also withhold what a hold has just given back.
+        let has_reopened = |pool: &PoolId| self.balance(*pool).available() > ByteSum::ZERO;
+        for pool in Vec::from_iter(self.paused.iter().copied().filter(has_reopened)) {
+            self.touch(pool);
+        }
         while let Some(pool) = self.touched.pop_first() {
+            self.open_in_doubt.remove(&pool);
+            self.paused.remove(&pool);
             match report_of(pool).filter(|report| report.fault.is_none()) {
                 Some(report) => self.calibrate(pool, report, settings, now),
                 None => self.empty(pool, now),
@@ -274,8 +285,9 @@ impl Pools {
         self.set_next_due(pool, next_due);
         self.set_outlook(pool, outlook);
 
-        self.in_doubt.remove(&pool);
-        self.in_doubt.extend((doubt > Bytes::ZERO).then_some((pool, is_paused)));
+        if doubt > Bytes::ZERO {
+            if is_paused { &mut self.paused } else { &mut self.open_in_doubt }.insert(pool);
+        }
 
         let total = report.total.map_or((capacity + doubt).clamped(), Bytes);
         let spare = settings.spare.of(total);
@@ -300,7 +312,6 @@ impl Pools {
         let balance = entry(&mut self.balances, pool);
         balance.total = Bytes::ZERO;
         balance.room = Bytes::ZERO;
-        self.in_doubt.remove(&pool);
         entry(&mut self.deductions, pool).doubt = Bytes::ZERO;
         let account = entry(&mut self.accounts, pool);
         account.let_time_pass(LAG_WITHOUT_REPORT, now);
