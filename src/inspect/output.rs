@@ -72,7 +72,7 @@ impl Output {
     fn render<T: Serialize>(&self, answer: &T, draw: impl Fn(&mut Page, &T)) -> Result<String> {
         Ok(match self.output {
             Format::Json => escape::json(&serde_json::to_string_pretty(answer)?).into_owned() + "\n",
-            Format::Yaml => serde_saphyr::to_string(answer)?,
+            Format::Yaml => inert_yaml(answer)?,
             Format::Table | Format::Wide => {
                 let mut page = if self.output == Format::Wide { Page::wide() } else { Page::default() };
                 draw(&mut page, answer);
@@ -125,4 +125,13 @@ fn write(mut out: impl Write, text: &str) -> Result<Reader> {
 pub fn tell(text: &str) {
     // With stderr closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "headroom: {}", terminal::printable(text));
+}
+
+/// The encoder leaves direction characters as they are. An answer that has one is given as JSON, which is YAML too.
+pub fn inert_yaml(value: &impl Serialize) -> Result<String> {
+    let yaml = serde_saphyr::to_string(value)?;
+    if escape::json(&yaml) == yaml {
+        return Ok(yaml);
+    }
+    Ok(escape::json(&serde_json::to_string_pretty(value)?).into_owned() + "\n")
 }

@@ -9,7 +9,7 @@ use headroom_cluster::inquiry::{Excerpter, counted, kinds_that_name_drivers};
 use headroom_cluster::scheduler;
 use serde_json::{Value, json};
 
-use super::output::{print, tell};
+use super::output::{inert_yaml, print, tell};
 use super::source::{self, Objects, Pods};
 
 /// Write what Headroom reads from a cluster to one file for a bug report, with nothing secret in it
@@ -45,9 +45,7 @@ pub async fn run(args: Args) -> Result<()> {
     let file = args.file.filter(|file| file != Path::new("-"));
     let named_yaml = file.as_deref().and_then(Path::extension).is_some_and(|it| it == "yaml" || it == "yml");
     let text = match args.output.unwrap_or(if named_yaml { Format::Yaml } else { Format::Json }) {
-        Format::Yaml => {
-            serde_saphyr::to_string(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?
-        }
+        Format::Yaml => inert_yaml(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?,
         Format::Json => {
             // One object on each line, for grep and diff.
             let lines: Vec<String> =

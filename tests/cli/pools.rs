@@ -93,3 +93,10 @@ fn watching_prints_again_when_the_answer_changes() {
     watching.kill().and_then(|()| watching.wait()).unwrap();
     assert!(first.contains("30Gi") && second.contains("20Gi"), "{first}\n{second}");
 }
+
+#[test]
+fn yaml_spells_out_a_direction_character() {
+    let cluster = std::fs::read_to_string(CLUSTER).unwrap().replace("vg2", "vg\u{202e}2");
+    let run = headroom("pools -o yaml", ON_INPUT, &cluster);
+    assert!(run.out.contains(r#""vg\u202e2""#) && !run.out.contains('\u{202e}'), "{run:?}");
+}
