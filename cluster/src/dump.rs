@@ -5,8 +5,10 @@ use std::path::Path;
 
 use headroom_ledger::facts::Change;
 use headroom_ledger::{Ledger, Settings, Time};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::builtin::node::NODES;
 use crate::kind::Kind;
 use crate::lenient;
 use crate::lenient::{JsonError, parse};
@@ -104,6 +106,8 @@ lenient! {
         kind = "kind": String,
         items = "items": Option<Vec<Box<RawValue>>>,
     }
+    struct NodeOutline { metadata = "metadata": Versioned, status = "status": Option<IgnoredAny> }
+    struct Versioned { version = "resourceVersion": Option<IgnoredAny> }
 }
 
 impl Dump {
@@ -128,6 +132,17 @@ impl Dump {
     pub fn parse_request(bytes: &[u8]) -> Result<Self, String> {
         let reader = Reader { limits: Some(RequestLimits::default()), ..Reader::default() };
         reader.read(bytes).map_err(|error| error.to_string())
+    }
+
+    /// Whether it is a snapshot by release 0.1.0, which kept no node's status. A node written by hand has no `resourceVersion`.
+    #[doc(hidden)]
+    pub fn is_early_snapshot(&self) -> bool {
+        let is_cut = |node: &Object| {
+            parse::<NodeOutline>(node.json.get())
+                .is_ok_and(|it| it.metadata.version.is_some() && it.status.is_none())
+        };
+        let mut nodes = self.objects.iter().filter(|object| object.is(&NODES)).peekable();
+        nodes.peek().is_some() && nodes.all(is_cut)
     }
 
     /// Whether the kind existed where the objects were taken.

@@ -252,6 +252,7 @@ pub enum Unjudged {
     Devices,
     InlineDisks,
     RuntimeClass { name: Arc<str> },
+    Scheduler { name: Arc<str> },
     Nominated { pod: String, node: Arc<str> },
     Preemption,
 }
@@ -259,10 +260,9 @@ pub enum Unjudged {
 impl fmt::Display for Unjudged {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Allocatable { is_every_node: true, .. } => write!(
-                out,
-                "No node says what it can allocate, so requests are not judged. A snapshot from an older Headroom also lacks cordons, taints, affinity and which volumes are Available: take a new one."
-            ),
+            Self::Allocatable { is_every_node: true, .. } => {
+                write!(out, "No node says what it can allocate, so requests are not judged.")
+            }
             Self::Allocatable { count, .. } => {
                 write!(
                     out,
@@ -290,6 +290,12 @@ impl fmt::Display for Unjudged {
             Self::InlineDisks => write!(out, "The disks that the pod names without a claim are not judged."),
             Self::RuntimeClass { name } => {
                 write!(out, "The overhead and node selector that RuntimeClass {name} may add are not judged.")
+            }
+            Self::Scheduler { name } => {
+                write!(
+                    out,
+                    "Scheduler {name} is assumed to run, and to make kube-scheduler's default checks."
+                )
             }
             Self::Nominated { pod, node } => {
                 write!(out, "The scheduler keeps room on {node} for pod {pod}, which is not counted.")

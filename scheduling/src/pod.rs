@@ -14,7 +14,7 @@ pub struct Pod {
     pub name: Arc<str>,
     /// All of its labels.
     pub labels: Labels,
-    /// Its controller.
+    /// Its controller, or the Deployment of that.
     pub owner: Option<Owner>,
     /// `spec.nodeName`.
     pub node: Option<Arc<str>>,
@@ -54,6 +54,10 @@ pub struct Pod {
     pub has_inline_disks: bool,
     /// A RuntimeClass whose overhead and node selector the API server has yet to add, as to a manifest.
     pub pending_runtime_class: Option<Arc<str>>,
+    /// Likewise, a PriorityClass that has yet to give it its `priority`.
+    pub pending_priority_class: Option<Arc<str>>,
+    /// The scheduler that a manifest names, if that is not Kubernetes' own.
+    pub untried_scheduler: Option<Arc<str>>,
 }
 
 impl Pod {

@@ -37,6 +37,9 @@ pub struct Args {
     config: Option<PathBuf>,
 }
 
+pub const EARLY_SNAPSHOT: &str = "The file is a snapshot from Headroom 0.1.0. It has no cordons, taints or requests, no \
+    labels, owners or rules of pods, and no states of volumes, so only storage can be judged. Take a new one.";
+
 /// Whom a command asks.
 pub enum Respondent {
     Service(RunningService),
@@ -104,7 +107,9 @@ impl Args {
             let dump = read_dump(path)?;
             let drivers = choose_drivers(config.as_ref(), &dump, manifests)?;
             let absent = drivers.kinds().into_iter().filter(|kind| is_missed(kind, &dump));
-            let notes = absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
+            let mut notes: Vec<_> =
+                absent.map(|kind| format!("The file has no {}.", kind.resource())).collect();
+            notes.extend(dump.is_early_snapshot().then(|| EARLY_SNAPSHOT.into()));
             let settings = config.map(|config| config.settings).unwrap_or_default();
             let release = NoRelease::NotWanted.into();
             return Ok(Objects {

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use crate::plan_cluster::{ask, column, leads_with};
+use crate::plan_cluster::{KAFKA, ask, column, leads_with};
 use crate::program::*;
 
 pub const STUCK_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/cluster/stuck.yaml");
@@ -78,6 +78,78 @@ fn pods_are_chosen_as_with_kubectl() {
     leads_with(&explain("-n dev pvc/scratch"), "No pod uses claim dev/scratch.");
     explain("-n stuck sts/none").fails_with("no pod of StatefulSet stuck/none was found");
     explain("a/b/c").fails_with("give NAME, NAMESPACE/NAME, sts/NAME or pvc/NAME");
+}
+
+#[test]
+fn a_step_that_makes_a_claim_again_says_how_to_stop_its_stateful_set_from_doing_so() {
+    for pod in ["stuck/typo-0", "stuck/imm-0"] {
+        let steps = answer(pod)["steps"].take();
+        assert!(steps[0].as_str().unwrap().contains("--cascade=orphan"), "{steps}");
+    }
+}
+
+/// The dump's objects as `headroom snapshot` keeps them, after an edit to each.
+fn edited(edit: impl Fn(&mut Value)) -> String {
+    let mut dump = headroom("snapshot --snapshot /dev/stdin", &[], STUCK).json();
+    dump["items"].as_array_mut().unwrap().iter_mut().for_each(edit);
+    dump.to_string()
+}
+
+#[test]
+fn node_name_is_replaced_by_a_selector_only_if_the_pod_can_use_that_node() {
+    for (node, step) in
+        [("cp-a", "without nodeName."), ("w-a1", "with the nodeSelector kubernetes.io/hostname=w-a1")]
+    {
+        let dump = edited(|object| {
+            if object["metadata"]["name"] == "nosched-0" {
+                object["spec"]["nodeName"] = node.into();
+            }
+        });
+        ask("explain stuck/nosched-0", &dump, "").shows(&format!("- Create the pod again {step}"));
+    }
+}
+
+#[test]
+fn a_pod_on_a_node_that_is_down_is_stuck() {
+    let dump = edited(|object| {
+        if object["metadata"]["name"] == "w-a1" {
+            object["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown"}]);
+        }
+    });
+    let run = ask("explain -n pg --strict", &dump, "");
+    assert_eq!(run.shows("pg/pg-0 0/12 The pod is on w-a1, which is not ready").code, 1);
+}
+
+#[test]
+fn a_snapshot_of_the_first_release_is_judged_for_storage_alone() {
+    let dump = edited(|object| match object["kind"].as_str() {
+        Some("Node") => object.as_object_mut().unwrap().retain(|key, _| key != "spec" && key != "status"),
+        Some("Pod") => {
+            object["metadata"]
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "labels" && key != "ownerReferences");
+            object["spec"].as_object_mut().unwrap().retain(|key, _| key == "volumes" || key == "nodeName");
+            object["status"]["conditions"].take();
+        }
+        _ => {}
+    });
+    let note = "Note: The file is a snapshot from Headroom 0.1.0.";
+    let run = ask("explain kafka/kafka-8 --strict", &dump, "");
+    leads_with(&run, "kafka/kafka-8 has room on 11 of 12 nodes, and only storage is judged.");
+    assert_eq!(run.shows(note).code, 1);
+    let run = ask("plan -f - --strict", &dump, KAFKA);
+    assert!(run.shows(note).code == 1 && run.out.contains("Only storage was judged."), "{run:?}");
+    assert!(ask("usage", &dump, "").shows(note).out.contains("At least"));
+    ask("explain -n kafka sts/kafka", &dump, "").fails_with("a snapshot from Headroom 0.1.0");
+}
+
+#[test]
+fn a_manifest_s_scheduler_and_priority_class_are_named_as_not_judged() {
+    let pod = "kind: Pod\nmetadata: {name: db}\nspec: {schedulerName: other, priorityClassName: high, nodeSelector: {a: b}}";
+    ask("explain -f -", STUCK, pod)
+        .shows("Not judged: Scheduler other is assumed to run")
+        .shows("Not judged: The scheduler may evict pods");
 }
 
 #[test]

@@ -196,6 +196,9 @@ impl<'a> Holdings<'a> {
     /// What the dump lacks for telling whether a volume is used.
     pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        if self.dump.is_early_snapshot() {
+            notes.push("The states of PersistentVolumes are missing, so none is called Released.".into());
+        }
         if !self.knows_pods {
             notes.push("Pods are missing or unreadable, so no claim is called unused.".into());
         }

@@ -76,11 +76,15 @@ impl Question {
             })?;
         }
         let question = expansion.question;
-        if question.workloads.is_empty() && question.claims.is_empty() && question.skipped.is_empty() {
-            return Err(
-                "found no Pod, StatefulSet, Deployment, ReplicaSet, Job, CronJob or PersistentVolumeClaim to judge"
-                    .into(),
-            );
+        if question.workloads.is_empty() && question.claims.is_empty() {
+            let skipped = question
+                .skipped
+                .first()
+                .map(|it| format!("; {it} may ask for storage, and cannot be judged"));
+            return Err(format!(
+                "found no Pod, StatefulSet, Deployment, ReplicaSet, Job, CronJob or PersistentVolumeClaim to judge{}",
+                skipped.unwrap_or_default()
+            ));
         }
         Ok(question)
     }

@@ -39,7 +39,8 @@ const HARMLESS_GROUPS: [&str; 24] = [
 ];
 
 /// In groups whose other kinds do ask for storage: a Prometheus makes claims, and a VolumeSnapshot takes space.
-const HARMLESS_KINDS: [(&str, &str); 7] = [
+const HARMLESS_KINDS: [(&str, &str); 8] = [
+    ("apps", "ControllerRevision"),
     ("monitoring.coreos.com", "AlertmanagerConfig"),
     ("monitoring.coreos.com", "PodMonitor"),
     ("monitoring.coreos.com", "Probe"),
@@ -49,8 +50,9 @@ const HARMLESS_KINDS: [(&str, &str); 7] = [
     ("snapshot.storage.k8s.io", "VolumeSnapshotClass"),
 ];
 
-/// The kinds of these groups that ask for storage are those that a plan reads.
-const PLANNED_GROUPS: [&str; 4] = ["", "apps", "batch", "storage.k8s.io"];
+/// The kinds of these groups that ask for storage are those that a plan reads. In `apps` and `batch` it reads nearly all,
+/// so another there is likely to be a misspelt workload.
+const PLANNED_GROUPS: [&str; 2] = ["", "storage.k8s.io"];
 
 /// Something that may ask for storage, and was not judged.
 #[doc(hidden)]

@@ -18,6 +18,7 @@ use crate::shape::{Shape, Shaped, object_fields};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(super) const SCHEDULED: &str = "PodScheduled";
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
 const RESIZE_PENDING: &str = "PodResizePending";
 
 object_fields! {
@@ -36,6 +37,7 @@ object_fields! {
         scheduler = "schedulerName": Text,
         gates = "schedulingGates": Vec<Named>,
         priority = "priority": i64,
+        priority_class = "priorityClassName": Text,
         preemption = "preemptionPolicy": String,
         runtime_class = "runtimeClassName": Text,
         host_network = "hostNetwork": bool,
@@ -156,7 +158,7 @@ impl WholePod {
         Pod {
             namespace: or_default_namespace(&metadata.namespace).into(),
             name: (*metadata.name).into(),
-            owner: owner.map(|owner| Owner { kind: (*owner.kind).into(), name: (*owner.name).into() }),
+            owner: owner.map(|owner| owner.to_owner(&labels)),
             node: if_set(&spec.node),
             nominated: if_set(&status.nominated),
             deleting: metadata.deletion.is_some(),
@@ -176,8 +178,15 @@ impl WholePod {
             asks_for_devices: !spec.devices.is_empty(),
             has_inline_disks: spec.volumes.iter().any(is_disk),
             pending_runtime_class: if_set(&spec.runtime_class).filter(|_| metadata.uid.is_empty()),
+            pending_priority_class: if_set(&spec.priority_class).filter(|_| metadata.uid.is_empty()),
+            untried_scheduler: self.other_scheduler().filter(|_| metadata.uid.is_empty()),
             labels,
         }
+    }
+
+    /// `None` for Kubernetes' own.
+    pub fn other_scheduler(&self) -> Option<Arc<str>> {
+        if_set(&self.spec.scheduler).filter(|name| &**name != DEFAULT_SCHEDULER)
     }
 
     fn demand(&self) -> Demand<'_> {
@@ -223,6 +232,17 @@ impl WholePod {
         claims.sort_unstable();
         claims.dedup();
         claims
+    }
+}
+
+impl OwnerReference {
+    /// A Deployment names its ReplicaSets after itself and the hash that labels their pods.
+    fn to_owner(&self, labels: &Labels) -> Owner {
+        let hash = labels.get("pod-template-hash").filter(|_| &*self.kind == "ReplicaSet");
+        match hash.and_then(|hash| self.name.strip_suffix(&**hash)?.strip_suffix('-')) {
+            Some(deployment) => Owner { kind: "Deployment".into(), name: deployment.into() },
+            None => Owner { kind: (*self.kind).into(), name: (*self.name).into() },
+        }
     }
 }
 

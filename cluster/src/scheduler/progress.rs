@@ -8,8 +8,6 @@ use super::pod::{SCHEDULED, WholePod, if_set};
 use crate::builtin::pod::PodObject;
 use crate::lenient::{JsonError, parse};
 
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
-
 /// What a pod's own object says of its scheduling. The default is that of a manifest.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
@@ -53,8 +51,7 @@ impl Progress {
             None if pod.status.phase.is_empty() || pod.spec.scheduler.is_empty() => Stage::Untold,
             None => Stage::Unseen,
         };
-        let scheduler = if_set(&pod.spec.scheduler).filter(|name| &**name != DEFAULT_SCHEDULER);
-        Ok(Self { stage, scheduler, node: if_set(&pod.spec.node) })
+        Ok(Self { stage, scheduler: pod.other_scheduler(), node: if_set(&pod.spec.node) })
     }
 
     /// The scheduler's own reason for leaving the pod without a node.

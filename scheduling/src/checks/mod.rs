@@ -51,8 +51,9 @@ impl Cluster {
 
     fn name_unjudged(&self, pod: &Pod, judgement: &mut Judgement<'_>) {
         let is_refused = judgement.obstacles.is_empty() && judgement.usable().next().is_none();
-        let may_preempt =
-            pod.node.is_none() && !pod.never_preempts && self.pods.has_priority_below(pod.priority);
+        let may_preempt = pod.node.is_none()
+            && !pod.never_preempts
+            && (pod.pending_priority_class.is_some() || self.pods.has_priority_below(pod.priority));
         let is_ahead = |other: &&Pod| {
             other.priority >= pod.priority && (other.name != pod.name || other.namespace != pod.namespace)
         };
@@ -61,6 +62,7 @@ impl Cluster {
         unjudged.extend(pod.asks_for_devices.then_some(Unjudged::Devices));
         unjudged.extend(pod.has_inline_disks.then_some(Unjudged::InlineDisks));
         unjudged.extend(pod.pending_runtime_class.clone().map(|name| Unjudged::RuntimeClass { name }));
+        unjudged.extend(pod.untried_scheduler.clone().map(|name| Unjudged::Scheduler { name }));
         unjudged.extend((is_refused && may_preempt).then_some(Unjudged::Preemption));
         for other in self.nominated.iter().filter(is_ahead) {
             unjudged.extend(

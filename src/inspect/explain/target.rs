@@ -9,7 +9,7 @@ use headroom_cluster::names::{is_dns_label, is_object_name};
 use headroom_cluster::{Identity, PODS};
 
 use crate::inspect::selector::Selector;
-use crate::inspect::source::Objects;
+use crate::inspect::source::{EARLY_SNAPSHOT, Objects};
 
 /// One argument. `written` is its text, which would also name a pod in a namespace that is called `sts` or `pvc`.
 pub enum Target {
@@ -93,6 +93,7 @@ impl Choice {
                 self.add_named(written, objects)
             }
             Target::Set { namespace, name, .. } => {
+                ensure!(!objects.dump.is_early_snapshot(), EARLY_SNAPSHOT);
                 let is_member = |pod: &KnownPod| {
                     pod.whole
                         .owner
@@ -117,6 +118,7 @@ impl Choice {
         namespace: Option<&str>,
         selector: Option<&Selector>,
     ) -> Result<()> {
+        ensure!(selector.is_none() || !objects.dump.is_early_snapshot(), EARLY_SNAPSHOT);
         let count = self.add_matching(objects, namespace, selector, |_| true)?;
         if let Some(namespace) = namespace.filter(|_| count == 0) {
             self.notes.push(format!("Only namespace {namespace} was searched. -A searches all."));

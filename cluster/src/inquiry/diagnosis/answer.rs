@@ -231,6 +231,21 @@ impl Diagnosis {
         self.unjudged.clear();
     }
 
+    /// For a pod whose node is down. Whatever else is found there follows from that.
+    pub(super) fn mark_stranded(&mut self, cause: PlainCause, step: &str) {
+        (self.causes, self.steps) = (vec![cause], vec![step.into()]);
+        self.usable_groups.clear();
+        self.refusals.clear();
+        self.nearest_usable = None;
+    }
+
+    /// For when the scheduler's checks had too little to go by.
+    pub(super) fn withhold_a_yes(&mut self) {
+        if self.schedulable == Some(true) && self.placed_on.is_none() {
+            (self.schedulable, self.schedulable_count) = (None, None);
+        }
+    }
+
     /// Sets the verdict from all the rest.
     pub(super) fn conclude(&mut self) {
         self.causes.sort_by_key(|cause| !cause.blocks);

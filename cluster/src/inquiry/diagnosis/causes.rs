@@ -35,6 +35,16 @@ pub(super) fn awaiting_volume(claim: &str, node: &str) -> PlainCause {
     PlainCause::new("awaiting-volume", text, false)
 }
 
+pub(super) fn pinned_node_gone(claim: &str, node: &str) -> PlainCause {
+    let text = format!("claim {} is pinned to {node}, which is gone", short_name(claim));
+    PlainCause::new("pinned-node-gone", text, false)
+}
+
+/// `state` follows "which".
+pub(super) fn node_down(node: &str, state: &str) -> PlainCause {
+    PlainCause::new("node-down", format!("the pod is on {node}, which {state}"), true)
+}
+
 pub(super) fn provisioning_failed(claim: &str, message: &str) -> PlainCause {
     let text =
         format!("the last attempt to make the volume of claim {} failed: {message}", short_name(claim));

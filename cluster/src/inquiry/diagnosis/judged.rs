@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use headroom_ledger::view::NodeVerdict;
 use headroom_ledger::{Cause, NodeNames, Pod, Sketch};
-use headroom_scheduling::{self as scheduling, Cluster, Judgement, Refusal};
+use headroom_scheduling::{self as scheduling, Cluster, Judgement, Obstacle, Refusal};
 
 use super::answer::{Diagnosis, RefusedNode, RefusedNodes, StorageVerdicts};
 use super::causes;
-use super::steps::{self, NearNode};
+use super::steps::{self, Circumstances, NearNode};
 use crate::inquiry::remedies::{Candidate, Origin};
 use crate::inquiry::report::Detail;
 
@@ -46,13 +46,7 @@ impl Diagnosis {
         diagnosis.unjudged = judgement.unjudged.iter().map(ToString::to_string).collect();
         diagnosis.causes.extend(judgement.obstacles.iter().map(causes::of_obstacle));
 
-        let mut classes: Vec<&str> = cluster.classes().map(|class| &*class.name).collect();
-        classes.sort_unstable();
-        let mut first_steps: Vec<String> = judgement
-            .obstacles
-            .iter()
-            .filter_map(|it| steps::for_obstacle(it, &classes, whole.owner.as_ref()))
-            .collect();
+        let mut first_steps = steps_for_obstacles(sketch, pod, cluster, whole, &judgement.obstacles);
         if diagnosis.schedulable == Some(false) {
             diagnosis.causes.extend(causes::data_nodes(cluster, whole, &judgement));
             if diagnosis.causes.iter().any(|cause| cause.code == causes::DATA_NODE_GONE) {
@@ -76,9 +70,42 @@ impl Diagnosis {
             diagnosis.steps.retain(|_| first_steps.is_empty());
         }
         diagnosis.steps.splice(..0, first_steps);
+        if diagnosis.steps.is_empty()
+            && diagnosis.usable_groups.is_empty()
+            && judgement.obstacles.is_empty()
+            && !diagnosis.refusals.is_empty()
+        {
+            diagnosis.storage.notes.push(steps::NO_SINGLE_STEP.into());
+        }
         diagnosis.conclude();
         diagnosis
     }
+}
+
+fn steps_for_obstacles(
+    sketch: &mut Sketch,
+    pod: &Pod,
+    cluster: &Cluster,
+    whole: &scheduling::Pod,
+    obstacles: &[Obstacle],
+) -> Vec<String> {
+    if obstacles.is_empty() {
+        return Vec::new();
+    }
+    let mut classes: Vec<&str> = cluster.classes().map(|class| &*class.name).collect();
+    classes.sort_unstable();
+    let usable_node = whole.node.as_ref().and_then(|name| {
+        let unnamed = scheduling::Pod { node: None, ..whole.clone() };
+        let is_usable = cluster.judge(&unnamed).refusal(cluster.position(name)?).is_none();
+        cluster.node(name).filter(|_| is_usable && sketch.fits(pod, &[name].into_iter().collect()))
+    });
+    let usable_hostname = usable_node.and_then(|node| node.labels.get(steps::HOSTNAME)).map(|it| &**it);
+    let circumstances = Circumstances { classes, owner: whole.owner.as_ref(), usable_hostname };
+    let origin = |claim: &str| origin_of(cluster, whole, &format!("{}/{claim}", whole.namespace));
+    let mut steps: Vec<String> =
+        obstacles.iter().filter_map(|it| steps::for_obstacle(it, &circumstances, origin)).collect();
+    steps.dedup();
+    steps
 }
 
 fn is_about_claim(cause: Cause) -> bool {

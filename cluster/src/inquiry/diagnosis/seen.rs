@@ -59,7 +59,7 @@ impl Question {
             allow_for_unknown_checks(&mut diagnosis, &progress, pinned_claim(&sketch, pod));
         }
         if !obstacles.is_empty() {
-            diagnosis.steps = obstacles.iter().filter_map(|it| steps::for_obstacle(it, &[], None)).collect();
+            diagnosis.steps = obstacles.iter().filter_map(step_for).collect();
         }
         if let Some(node) = progress.node {
             let is_only_fault = obstacles.is_empty() && progress.stage != Stage::Running;
@@ -67,7 +67,7 @@ impl Question {
                 Some(claim) => {
                     let obstacle = Obstacle::NodeNameSet { claim: short_name(claim).into(), node };
                     diagnosis.causes.push(causes::of_obstacle(&obstacle));
-                    diagnosis.steps = steps::for_obstacle(&obstacle, &[], None).into_iter().collect();
+                    diagnosis.steps = step_for(&obstacle).into_iter().collect();
                 }
                 None if obstacles.is_empty() || progress.stage == Stage::Running => {
                     diagnosis.mark_placed(node)
@@ -78,6 +78,10 @@ impl Question {
         diagnosis.conclude();
         Ok(diagnosis)
     }
+}
+
+fn step_for(obstacle: &Obstacle) -> Option<String> {
+    steps::for_obstacle(obstacle, &steps::Circumstances::default(), |_| Origin::Cluster)
 }
 
 fn allow_for_unknown_checks(diagnosis: &mut Diagnosis, progress: &Progress, pinned: Option<PlainCause>) {

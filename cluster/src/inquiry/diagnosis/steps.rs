@@ -4,20 +4,47 @@
 use headroom_ledger::Bytes;
 use headroom_scheduling::{Amount, Claim, Cluster, Obstacle, Owner, Pod, Refusal, Toleration};
 
+use crate::inquiry::remedies::Origin;
 use crate::names::short_name;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 const CONTROL_PLANE_TAINTS: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 const CLASSES_NAMED: usize = 5;
 
 pub(super) const DATA_NODE_GONE: &str = "Bring that node back. To start with no data instead, delete the claim and the pod, and create them again.";
 
+pub(super) const NODE_DOWN: &str = "Bring that node back. If it is lost, `headroom plan --without NODE` says which pods lose data, and whether there is room to rebuild them.";
+
+pub(super) const NO_SINGLE_STEP: &str = "No single step was found. A node is listed under its first fault, and may have others: mend one, and ask again.";
+
 /// Ends a step that changes the pod, whose controller would otherwise make it again as it was.
 fn in_template(owner: Option<&Owner>) -> String {
-    owner.map_or_else(String::new, |Owner { kind, name }| {
-        format!(" The pod comes from {kind} {name}, so change its template too.")
-    })
+    match owner {
+        None => String::new(),
+        Some(Owner { kind, name }) if &**kind == "Job" => {
+            format!(
+                " The pod comes from Job {name}, whose template cannot be edited, so create that again too."
+            )
+        }
+        Some(Owner { kind, name }) => {
+            format!(" The pod comes from {kind} {name}, so change its template too.")
+        }
+    }
+}
+
+/// Ends a step that makes a claim again, which Kubernetes would otherwise make as it was.
+fn in_claim_template(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Manifest | Origin::Cluster => "",
+        Origin::Ephemeral => {
+            " The claim is that of an ephemeral volume, so change it in the pod, and create the pod again."
+        }
+        Origin::StatefulSet => {
+            " The claim comes from a StatefulSet's template, which cannot be edited, so delete the StatefulSet with \
+             --cascade=orphan, delete the claim and the pod, and create the StatefulSet again."
+        }
+    }
 }
 
 pub(super) fn start_scheduler(name: &str, owner: Option<&Owner>) -> String {
@@ -27,20 +54,37 @@ pub(super) fn start_scheduler(name: &str, owner: Option<&Owner>) -> String {
     )
 }
 
-/// `classes` are the names of those that exist.
-pub(super) fn for_obstacle(obstacle: &Obstacle, classes: &[&str], owner: Option<&Owner>) -> Option<String> {
-    let template = in_template(owner);
+/// What the steps for a pod's obstacles go by. The default is for the service, which knows none of it.
+#[derive(Default)]
+pub(super) struct Circumstances<'a> {
+    /// The names of those that exist.
+    pub classes: Vec<&'a str>,
+    pub owner: Option<&'a Owner>,
+    /// The label that selects the node of the pod's `nodeName`, if the scheduler would let the pod go there.
+    pub usable_hostname: Option<&'a str>,
+}
+
+/// `origin` tells where a claim comes from, by its name without the namespace.
+pub(super) fn for_obstacle(
+    obstacle: &Obstacle,
+    Circumstances { classes, owner, usable_hostname }: &Circumstances<'_>,
+    origin: impl Fn(&str) -> Origin,
+) -> Option<String> {
+    let template = in_template(*owner);
+    let claim_template = |claim| in_claim_template(origin(claim));
     Some(match obstacle {
         Obstacle::PodDeleting => return None,
         Obstacle::Gated { gate } => {
             format!("Remove the gate {gate} from the pod, or wait for whatever set it.")
         }
-        Obstacle::NodeNotFound { .. } => format!("Create the pod again without nodeName.{template}"),
-        Obstacle::NodeNameSet { node, .. } => {
-            format!(
-                "Create the pod again with the nodeSelector {HOSTNAME}={node} in place of nodeName.{template}"
-            )
-        }
+        Obstacle::NodeNotFound { .. } | Obstacle::NodeNameSet { .. } => match usable_hostname {
+            Some(hostname) => {
+                format!(
+                    "Create the pod again with the nodeSelector {HOSTNAME}={hostname} in place of nodeName.{template}"
+                )
+            }
+            None => format!("Create the pod again without nodeName.{template}"),
+        },
         Obstacle::ClaimNotFound { claim } => format!(
             "Create claim {claim}. Kubernetes itself creates that of an ephemeral volume, and the pod's events say why it has not."
         ),
@@ -54,14 +98,20 @@ pub(super) fn for_obstacle(obstacle: &Obstacle, classes: &[&str], owner: Option<
             "Check that PersistentVolume {volume} is kept for no other claim, and has the class, size and modes of claim {claim}."
         ),
         Obstacle::NoClass { claim } => {
-            format!("Create claim {claim} again with a storageClassName{}.", listed(classes))
+            format!(
+                "Create claim {claim} again with a storageClassName{}.{}",
+                listed(classes),
+                claim_template(claim)
+            )
         }
         Obstacle::ClassNotFound { claim, class } => format!(
-            "Create StorageClass {class}, or create claim {claim} again with a class that exists{}.",
-            listed(classes)
+            "Create StorageClass {class}, or create claim {claim} again with a class that exists{}.{}",
+            listed(classes),
+            claim_template(claim)
         ),
         Obstacle::ImmediateClaim { claim, .. } => format!(
-            "Create claim {claim} again with a WaitForFirstConsumer class, so that a node with room is chosen, or see in its events why the driver makes no volume."
+            "Create claim {claim} again with a WaitForFirstConsumer class, so that a node with room is chosen, or see in its events why the driver makes no volume.{}",
+            claim_template(claim)
         ),
         Obstacle::DriverNotRegistered { driver, .. } => {
             format!(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use headroom_ledger::{NodeNames, Pod, Sketch};
 use headroom_scheduling::{self as scheduling, Cluster};
 
-use super::answer::Diagnosis;
+use super::answer::{Diagnosis, PlainCause};
 use super::{causes, steps};
 use crate::builtin::pod::{PODS, PodObject};
 use crate::dump::{Dump, Object};
@@ -50,6 +50,8 @@ pub struct Survey {
     /// The schedulers, other than Kubernetes' own, that have placed or refused some pod. `None` if no pods were read.
     active_schedulers: Option<HashSet<Arc<str>>>,
     unreadable: Option<String>,
+    /// The objects lack what the scheduler's checks read, so passing them shows nothing.
+    is_partial: bool,
 }
 
 impl Survey {
@@ -69,6 +71,7 @@ impl Survey {
                     first.kind, first.name, first.why
                 )
             }),
+            is_partial: dump.is_early_snapshot(),
             cluster,
         }
     }
@@ -91,13 +94,25 @@ impl Survey {
         Some(notes)
     }
 
-    /// Whether the pod waits for a node, or has one on which it cannot start.
+    /// Whether the pod waits for a node, or has one on which it cannot run.
     pub fn is_stuck(&mut self, pod: &KnownPod) -> bool {
         match pod.progress.stage {
-            Stage::Running | Stage::Ended => false,
+            Stage::Ended => false,
+            _ if self.fault_of_node(pod).is_some() => true,
+            Stage::Running => false,
             _ if pod.whole.deleting => false,
             _ if pod.whole.node.is_none() => true,
             _ => self.without(pod, |cluster| !can_start(cluster, pod)),
+        }
+    }
+
+    /// A pod's own status stays as it was when its kubelet last spoke.
+    fn fault_of_node(&self, pod: &KnownPod) -> Option<PlainCause> {
+        let name = pod.whole.node.as_ref().filter(|_| pod.progress.stage != Stage::Ended)?;
+        match self.cluster.node(name) {
+            Some(node) => (node.ready == Some(false)).then(|| causes::node_down(name, "is not ready")),
+            None => matches!(pod.progress.stage, Stage::Scheduled | Stage::Running)
+                .then(|| causes::node_down(name, "is gone")),
         }
     }
 
@@ -109,9 +124,16 @@ impl Survey {
             Diagnosis::new(sketch, &pod.storage, &nodes, cluster, &pod.whole, detail)
         });
         diagnosis.unjudged.extend(self.unreadable.clone());
-        match placed_on {
-            Some(node) => diagnosis.mark_placed(node),
-            None => self.add_own_account(pod, &mut diagnosis),
+        match (placed_on, self.fault_of_node(pod)) {
+            (Some(node), _) => diagnosis.mark_placed(node),
+            (None, Some(fault)) => diagnosis.mark_stranded(fault, steps::NODE_DOWN),
+            (None, None) => self.add_own_account(pod, &mut diagnosis),
+        }
+        if pod.progress.stage == Stage::Ended {
+            diagnosis.storage.notes.push("The pod has ended, and will not run again.".into());
+        }
+        if self.is_partial {
+            diagnosis.withhold_a_yes();
         }
         diagnosis.conclude();
         diagnosis
@@ -138,7 +160,9 @@ impl Survey {
         let mut unbound = claims().filter(|claim| claim.volume.is_none());
         let pinned = unbound.find_map(|claim| Some((&claim.name, claim.selected_node.as_ref()?)));
         let is_unseen = progress.stage == Stage::Unseen && whole.node.is_none();
-        if let Some((claim, node)) = pinned.filter(|_| progress.stage != Stage::Untold) {
+        if let Some((claim, node)) = pinned.filter(|(_, node)| self.cluster.node(node).is_none()) {
+            diagnosis.causes.push(causes::pinned_node_gone(claim, node));
+        } else if let Some((claim, node)) = pinned.filter(|_| progress.stage != Stage::Untold) {
             diagnosis.causes.push(causes::awaiting_volume(claim, node));
         } else if is_unseen {
             let is_absent =
@@ -160,15 +184,22 @@ impl Question {
     /// The whole answer on the first pod of its one workload.
     #[doc(hidden)]
     pub fn diagnose(&self, mut sketch: Sketch, survey: Survey, detail: Detail) -> Result<Diagnosis, String> {
-        let Survey { mut cluster, unreadable, .. } = survey;
+        let Survey { mut cluster, unreadable, is_partial, .. } = survey;
         let (pod, notes) = self.prepare(&mut sketch)?;
-        let whole = self.first_pod_in(&mut cluster, &sketch, pod).map_err(|error| error.to_string())?;
+        let mut whole = self.first_pod_in(&mut cluster, &sketch, pod).map_err(|error| error.to_string())?;
+        if is_partial {
+            // No pod has the labels that it looks for.
+            whole.affinity.clear();
+        }
         // The manifest may be that of a pod that runs, which it would replace.
         cluster.remove_pod(&whole.namespace, &whole.name);
         let nodes: NodeNames = sketch.node_names().into_iter().collect();
         let mut diagnosis = Diagnosis::new(&mut sketch, pod, &nodes, &cluster, &whole, detail);
         diagnosis.storage.notes.splice(..0, notes);
         diagnosis.unjudged.extend(unreadable);
+        if is_partial {
+            diagnosis.withhold_a_yes();
+        }
         diagnosis.conclude();
         Ok(diagnosis)
     }

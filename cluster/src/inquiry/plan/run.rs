@@ -48,7 +48,10 @@ impl Question {
         without: &[String],
         has_time: impl Fn() -> bool,
     ) -> Result<WholePlan, PlanError> {
+        let is_early = cluster.is_some_and(Dump::is_early_snapshot);
+        let cluster = cluster.filter(|_| !is_early);
         let unjudged = match cluster {
+            None if is_early => None,
             None => Some(STORAGE_ONLY.into()),
             Some(dump) => unread_kinds(dump, &[&QUOTAS, &LIMIT_RANGES]),
         };
@@ -72,7 +75,8 @@ impl WholePlan {
         let (losses, question) = loss::survey(&mut sketch, &mut surroundings, &without);
         let unjudged = Vec::from_iter(unread_kinds(cluster, &[&CLAIMS, &PERSISTENT_VOLUMES, &PODS]));
         let plan = Self { without, unjudged, losses: Some(losses), ..Self::default() };
-        Run::new(plan, sketch, Some(surroundings), &|| true).answer(&question)
+        let surroundings = (!cluster.is_early_snapshot()).then_some(surroundings);
+        Run::new(plan, sketch, surroundings, &|| true).answer(&question)
     }
 }
 
@@ -80,7 +84,7 @@ impl WholePlan {
 fn unread_kinds(dump: &Dump, kinds: &[&Kind]) -> Option<String> {
     let unread: Vec<&str> = kinds.iter().filter(|kind| !dump.has(kind)).map(|kind| kind.plural).collect();
     (!unread.is_empty())
-        .then(|| format!("No {} were read, so any that exist do not count.", unread.join(" or ")))
+        .then(|| format!("No {} were read, so any that the cluster has do not count.", unread.join(" or ")))
 }
 
 /// Sorted, and each once.
