@@ -282,6 +282,7 @@ impl Account {
 
     fn read(&self, report: &PoolReport, heard: Time) -> Reading {
         Reading {
+            free: Bytes(report.free),
             floor: self.sure + Bytes(report.free),
             has_sure_volumes: self.sure > ByteSum::ZERO,
             unsure: self.unsure.reportable(),

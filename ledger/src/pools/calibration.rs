@@ -57,6 +57,8 @@ struct Basis {
 struct Former {
     estimate: Estimate,
     lost_at: Time,
+    /// The free space in that report.
+    reported_free: Bytes,
     /// Events that the report has overtaken can still bring it back.
     is_reversible: bool,
 }
@@ -160,10 +162,6 @@ impl Calibration {
     pub fn note_leave(&mut self, size: Bytes, leave: Leave) {
         let Some(estimate) = self.estimate.as_mut().filter(|_| size > Bytes::ZERO) else { return };
         if let Some(former) = &mut self.former {
-            // Say a foreign volume lowers the capacity, and a known volume is deleted just after it. The deleted
-            // one is now unsure, so it could be taken to explain the fall, and the foreign volume's space would be
-            // given out. See `a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size`.
-            former.is_reversible &= former.estimate.capacity < estimate.capacity;
             former.estimate.note_leave(size, leave);
         }
         estimate.note_leave(size, leave);
@@ -242,7 +240,14 @@ impl Calibration {
         let reversible = self.former.filter(|former| former.is_reversible);
         // A rise is undone only by the deletion that caused it, in `note_leave`. New volumes would explain any.
         let has_fallen = |former: &Former| present.capacity <= former.estimate.capacity;
-        if let Some(restored) = reversible.filter(has_fallen).and_then(|former| explaining(former.estimate)) {
+        // It is the report that caused the fall which must be explained. A later one may show a deletion of just a foreign
+        // volume's size: see `a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size`.
+        let was_overtaken = |former: &Former| {
+            reading.with_free(former.reported_free).explain(former.estimate.capacity).is_some()
+        };
+        if let Some(restored) =
+            reversible.filter(has_fallen).filter(was_overtaken).and_then(|former| explaining(former.estimate))
+        {
             self.former = None;
             return restored;
         }
@@ -254,7 +259,12 @@ impl Calibration {
             // Nothing is contradicted: part of the doubt has been settled.
             estimate.ceiling = present.ceiling;
         } else if reversible.is_none() {
-            self.former = Some(Former { estimate: present, lost_at: now, is_reversible: true });
+            self.former = Some(Former {
+                estimate: present,
+                lost_at: now,
+                reported_free: reading.free,
+                is_reversible: true,
+            });
         }
         (estimate, reading.floor)
     }

@@ -13,7 +13,9 @@ const MAX_SUMS: usize = 1 << 15;
 /// What each volume may take beyond its size where the driver's rounding is unknown: LVM's default extent.
 const UNKNOWN_ROUNDING: Bytes = Bytes(4 << 20);
 
+#[derive(Clone)]
 pub(super) struct Reading {
+    pub free: Bytes,
     /// The least that the capacity can be: the reported free space, plus the volumes that the report surely includes.
     pub floor: ByteSum,
     pub has_sure_volumes: bool,
@@ -27,6 +29,11 @@ pub(super) struct Reading {
 }
 
 impl Reading {
+    /// What another report would say, beside the same volumes.
+    pub fn with_free(&self, free: Bytes) -> Self {
+        Self { free, floor: self.floor - self.free + free, ..self.clone() }
+    }
+
     /// The capacity if the report is up to date.
     pub fn if_current(&self) -> ByteSum {
         let on_disk = self.unsure.iter().filter(|part| part.stage.is_on_disk());

@@ -2,7 +2,7 @@
 
 use headroom_ledger::{Access, NodeNames, Outcome, Pod, PodClaim};
 
-use super::{ALIKE_SIZE, Backlog, EVENT_DELAY, Event, Sizes};
+use super::{ALIKE_SIZE, Backlog, Event, Sizes};
 use crate::api::{UNWRITTEN, Watch};
 use crate::claims::{Claim, ClaimPhase};
 use crate::disks::{EXTENT, GIB, Piece, State};
@@ -52,7 +52,7 @@ impl Backlog {
         let is_woken = self.ledger.should_wake(self.time());
         for number in waiting {
             let job = &self.jobs[&number];
-            if (job.is_due || is_woken) && job.created + EVENT_DELAY < self.now {
+            if (job.is_due || is_woken) && job.created + self.history.event_delay() < self.now {
                 self.try_job(number)?;
             }
         }

@@ -34,6 +34,8 @@ const DISTURBED_AT: Millis = 45 * SECOND;
 const MEASURED_FOR: Millis = 90 * SECOND;
 
 const EVENT_DELAY: Millis = 20;
+/// Where reports come at once, the other watches may be this far behind them, as on a loaded machine.
+const OVERTAKEN_BY: Millis = 300;
 const REPORT_DELAY: std::ops::RangeInclusive<Millis> = 500..=3 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +83,11 @@ impl History {
             are_jobs_long: pick(2) == 1,
             reports_first: pick(2) == 1,
         }
+    }
+
+    /// The longest that an event other than a report takes.
+    fn event_delay(self) -> Millis {
+        if self.reports_first { OVERTAKEN_BY } else { EVENT_DELAY }
     }
 
     /// A pool that has lost an extent has room for one job fewer, if all are alike.
@@ -281,7 +288,9 @@ impl Backlog {
             Some(_) => self.objects.insert((watch as usize, name), object.clone()),
             None => self.objects.remove(&(watch as usize, name)),
         };
-        let due = self.last_delivery[watch as usize].max(self.now + self.rng.u64(..=EVENT_DELAY));
+        let is_report = watch == self.history.driver.report_watch();
+        let delay = self.rng.u64(..=if is_report { EVENT_DELAY } else { self.history.event_delay() });
+        let due = self.last_delivery[watch as usize].max(self.now + delay);
         self.last_delivery[watch as usize] = due;
         self.plan(due, Event::Deliver(self.process, watch, object));
     }
@@ -320,5 +329,10 @@ mod tests {
     #[test]
     fn a_pause_does_not_end_on_a_report_that_lags_behind_a_deletion() {
         passes(40);
+    }
+
+    #[test]
+    fn a_report_that_overtakes_a_deletion_starts_no_doubt() {
+        passes(108);
     }
 }
