@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::{SpecSize, conditions, immutable};
 
+/// With the value `true`, a volume never shows what its disks held before: whatever it gains reads as zeros.
+pub const ZEROED_ANNOTATION: &str = "lvm.headroom.dev/zeroed";
+
+/// The `status.reason` of a volume or a snapshot for which its group or its thin pool has no room.
+pub const NO_SPACE_REASON: &str = "not enough space";
+
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "storage.deckhouse.io", version = "v1alpha1", kind = "LVMLogicalVolume", shortname = "llv")]
 #[kube(status = "LVMLogicalVolumeStatus", derive = "PartialEq", doc = "A thick or thin LVM logical volume.")]

@@ -20,8 +20,8 @@ pub use block_device::{
 };
 pub use definitions::{definitions, foreign_definitions};
 pub use logical_volume::{
-    LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, SourceKind, ThickOptions, ThinOptions,
-    VolumeCleanup, VolumePhase, VolumeSource, VolumeType,
+    LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, NO_SPACE_REASON, SourceKind,
+    ThickOptions, ThinOptions, VolumeCleanup, VolumePhase, VolumeSource, VolumeType, ZEROED_ANNOTATION,
 };
 pub use schema::{DeviceSelector, SelectorExpression, SpecSize, SpecSize as Size};
 pub use snapshot::{

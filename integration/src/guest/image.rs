@@ -14,17 +14,22 @@ const INIT: &str = include_str!("init.sh");
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const KERNEL: &str = "linux-image-cloud-amd64";
 const GUEST_PACKAGES: &str =
-    "busybox-static coreutils dash lvm2 mount thin-provisioning-tools udev util-linux";
+    "busybox-static coreutils dash e2fsprogs lvm2 mount thin-provisioning-tools udev util-linux xfsprogs";
+/// What only xfsprogs' scrubber needs. It would double the size of the guest.
+const UNUSED_PACKAGES: [&str; 5] = ["libdb", "libicu", "libpython", "libsqlite", "python"];
+/// Names a Debian release, such as `trixie`, whose programs the guest has in place of this machine's release's.
+const RELEASE_VARIABLE: &str = "HEADROOM_TEST_GUEST_RELEASE";
 /// Removed from the guest, because an emulated CPU has to unpack every byte at each boot.
 const BALLAST: [&str; 5] =
     ["usr/share", "usr/lib/udev/hwdb.d", "usr/lib/x86_64-linux-gnu/gconv", "usr/include", "var"];
-const MODULE_FOLDERS: [&str; 8] = [
+const MODULE_FOLDERS: [&str; 9] = [
     "crypto/crc32c",
     "drivers/block/virtio",
     "drivers/md/",
     "drivers/net/net_failover",
     "drivers/net/virtio",
     "drivers/virtio/",
+    "fs/xfs/",
     "lib/libcrc32c",
     "net/core/failover",
 ];
@@ -46,7 +51,8 @@ impl Image {
         ensure!(unsupported().is_none(), "{}", unsupported().unwrap_or_default());
         let cache = Programs::from_environment()?.cache;
         // Named after its recipe, so that a change here is never tested against an old image.
-        let digest = openssl::sha::sha256([include_str!("image.rs"), INIT].concat().as_bytes());
+        let release = std::env::var(RELEASE_VARIABLE).unwrap_or_default();
+        let digest = openssl::sha::sha256([include_str!("image.rs"), INIT, &release].concat().as_bytes());
         let folder =
             cache.join(format!("guest-{:02x}{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2], digest[3]));
         fs::create_dir_all(&cache)?;
@@ -55,7 +61,7 @@ impl Image {
         if !folder.is_dir() {
             eprintln!("building the LVM guest in {}", folder.display());
             let work = tempfile::tempdir_in(&cache)?;
-            fs::rename(build(work.path()).context("cannot build the LVM guest")?, &folder)?;
+            fs::rename(build(work.path(), &release).context("cannot build the LVM guest")?, &folder)?;
         }
         Ok(Self(folder))
     }
@@ -76,11 +82,15 @@ impl Image {
 }
 
 /// Returns the finished folder. It has no LVM program that could be run on this machine by mistake.
-fn build(work: &Path) -> Result<PathBuf> {
+fn build(work: &Path, release: &str) -> Result<PathBuf> {
     let (image, root, kernel) = (work.join("image"), work.join("root"), work.join("kernel"));
     let apt = Apt::new(work)?;
     apt.unpack("qemu-system-x86", &image.join("qemu"), |_| true)?;
-    apt.unpack(GUEST_PACKAGES, &root, |_| true)?;
+    let is_used = |name: &str| !UNUSED_PACKAGES.iter().any(|unused| name.starts_with(unused));
+    match release {
+        "" => apt.unpack(GUEST_PACKAGES, &root, is_used)?,
+        _ => Apt::of_release(&work.join("release"), release)?.unpack(GUEST_PACKAGES, &root, is_used)?,
+    }
     apt.unpack(KERNEL, &kernel, |name| name.starts_with("linux-"))?;
 
     let files =
@@ -115,6 +125,10 @@ fn furnish(root: &Path) -> Result<()> {
     for folder in ["dev", "proc", "sys", "tmp", "run/lock"] {
         fs::create_dir_all(root.join(folder))?;
     }
+    // The kernel runs it to load xfs at the first mount, so that other guests do not wait for that.
+    if !root.join("usr/sbin/modprobe").is_symlink() {
+        symlink("../bin/busybox", root.join("usr/sbin/modprobe"))?;
+    }
     fs::write(root.join("etc/lvm/lvm.conf"), LVM_CONFIG)?;
     fs::write(root.join("etc/machine-id"), "0123456789abcdef0123456789abcdef\n")?;
     fs::write(root.join("init"), INIT)?;
@@ -131,8 +145,26 @@ impl<'a> Apt<'a> {
         Ok(Self(folder))
     }
 
+    /// The same with Debian's archive of one release as its only source.
+    fn of_release(folder: &'a Path, release: &str) -> Result<Self> {
+        ensure!(
+            release.bytes().all(|byte| byte.is_ascii_lowercase()),
+            "{RELEASE_VARIABLE} must be a code name such as trixie, not {release:?}"
+        );
+        fs::create_dir_all(folder)?;
+        let keys = "/usr/share/keyrings/debian-archive-keyring.gpg";
+        let source = format!("deb [signed-by={keys}] http://deb.debian.org/debian {release} main\n");
+        fs::write(folder.join("sources.list"), source)?;
+        Self::new(folder)
+    }
+
     fn command(&self, cache: &Path) -> Command {
         let mut command = Command::new("apt-get");
+        let sources = self.0.join("sources.list");
+        if sources.exists() {
+            command.arg(format!("-oDir::Etc::SourceList={}", sources.display()));
+            command.arg("-oDir::Etc::SourceParts=-");
+        }
         command.args(["-qq", "-oDebug::NoLocking=1", "-oDir::State::status=/dev/null"]);
         command.arg(format!("-oDir::State::lists={}", self.0.join("lists").display()));
         command.arg(format!("-oDir::Cache={}", cache.display()));

@@ -41,6 +41,11 @@ pub struct Guest {
 impl Guest {
     /// Builds the image on first use, which takes about a minute.
     pub async fn boot(disk_bytes: &[i64]) -> Result<Self> {
+        Self::boot_with_4kn(disk_bytes, &[]).await
+    }
+
+    /// The same, where the disks of these numbers have sectors of 4096 bytes.
+    pub async fn boot_with_4kn(disk_bytes: &[i64], numbers: &[usize]) -> Result<Self> {
         let image = tokio::task::spawn_blocking(Image::cached).await??;
         let (scratch, port) = (Scratch::new()?, free_port()?);
         let mut qemu = image.qemu();
@@ -52,7 +57,8 @@ impl Guest {
             .args(["-display", "none", "-serial", "stdio", "-nic", &network])
             .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off norandmaps cryptomgr.notests"]);
         for (index, &bytes) in disk_bytes.iter().enumerate() {
-            attach_disk(&mut qemu, scratch.path(), &format!("disk{index}"), bytes)?;
+            let sector = if numbers.contains(&index) { 4096 } else { 512 };
+            attach_disk(&mut qemu, scratch.path(), &format!("disk{index}"), bytes, sector)?;
         }
         let qemu = Process::spawn(&mut qemu, &scratch.path().join("console.log"))?;
         qemu.until("the guest has booted", async || {
@@ -102,13 +108,14 @@ impl Guest {
     }
 }
 
-fn attach_disk(qemu: &mut Command, folder: &Path, name: &str, bytes: i64) -> Result<()> {
+fn attach_disk(qemu: &mut Command, folder: &Path, name: &str, bytes: i64, sector: u32) -> Result<()> {
     File::create(folder.join(name))?.set_len(bytes.try_into()?)?;
     qemu.args([
         "-blockdev",
         &format!("file,node-name={name},filename={name},discard=unmap,cache.no-flush=on"),
     ]);
-    qemu.args(["-device", &format!("virtio-blk-pci,drive={name},serial={name}")]);
+    let sectors = format!("logical_block_size={sector},physical_block_size={sector}");
+    qemu.args(["-device", &format!("virtio-blk-pci,drive={name},serial={name},{sectors}")]);
     Ok(())
 }
 
