@@ -138,7 +138,10 @@ agent:
     repository: headroom-agent
     tag: ""
     pullPolicy: IfNotPresent
-  # More flags of `headroom agent`, such as --external-controller.
+  # Leaves groups' phases and LVMVolumeGroupSets to Deckhouse's central controller, and labels the pods for it.
+  externalController: false
+  podLabels: {}
+  # More flags of `headroom agent`, such as --rescan-interval=10s.
   extraArgs: []
   # Choose the nodes that have lvm2 installed.
   nodeSelector:

@@ -37,7 +37,13 @@ pub async fn run(args: Args) -> Result<()> {
         Options { drivers: config.drivers.clone(), settings: config.settings.clone(), log: log.clone() };
     let service = match &args.snapshot {
         Some(path) => Service::on_snapshot(options, &Dump::read(path).map_err(|why| anyhow!(why))?),
-        None => Service::on_cluster(options, cluster_options(&config).await?),
+        None => {
+            let cluster = cluster_options(&config).await?;
+            if config.drivers.kinds().iter().any(|kind| kind.name == "LVMVolumeGroup") {
+                actix::spawn(headroom_agent::oversee_agents(cluster.client.clone(), log.clone()));
+            }
+            Service::on_cluster(options, cluster)
+        }
     };
     memory::return_large_blocks();
     actix::spawn(memory::keep_trimmed(service.clone()));

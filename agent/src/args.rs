@@ -33,7 +33,10 @@ pub struct Args {
     #[arg(long, env = "SCAN_INTERVAL", value_name = "DURATION", default_value = "1s")]
     #[arg(value_parser = interval)]
     pub(crate) retry_interval: Duration,
-    /// Leave a group's phase and Ready condition to Deckhouse's central controller
+    /// How long after the agent's last sign of life its groups become NotReady
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = interval)]
+    pub(crate) lease_duration: Duration,
+    /// Leave LVMVolumeGroupSets, and a group's phase and Ready condition, to Deckhouse's central controller
     #[arg(long, env = "EXTERNAL_CONTROLLER")]
     pub(crate) external_controller: bool,
     /// The machine ID to put in BlockDevices [default: the node's /etc/machine-id]

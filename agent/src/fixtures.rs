@@ -38,7 +38,7 @@ pub fn llvs(name: &str, patch: Value) -> LVMLogicalVolumeSnapshot {
     merged(json!({"metadata": {"name": name}, "spec": {"lvmLogicalVolumeName": "source"}}), patch)
 }
 
-/// A volume from `NAME ATTRIBUTES GIB [used=MIB] [pool=P] [origin=O] [llv=OWNER] [llvs=OWNER]`.
+/// A volume from `NAME ATTRIBUTES GIB [used=MIB] [meta=PERCENT] [pool=P] [origin=O] [llv=OWNER] [llvs=OWNER]`.
 fn volume(line: &str) -> LogicalVolume {
     let words: Vec<_> = line.split(' ').collect();
     let option = |key| words.iter().find_map(|word| word.strip_prefix(key));
@@ -48,6 +48,7 @@ fn volume(line: &str) -> LogicalVolume {
         attributes: words[1].into(),
         size: words[2].parse::<i64>().unwrap() * GI,
         used: option("used=").map_or(0, |mebibytes| mebibytes.parse::<i64>().unwrap() << 20),
+        metadata_percent: option("meta=").map_or(0.0, |percent| percent.parse().unwrap()),
         pool: option("pool=").unwrap_or_default().into(),
         origin: option("origin=").unwrap_or_default().into(),
         tags: tags.iter().filter_map(|(key, tag)| Some(format!("{tag}{}", option(key)?))).collect(),
@@ -79,14 +80,22 @@ pub fn inventory(group: Group) -> Inventory {
         size: group.size,
         device_size: 10 * GI,
         overhead: 1 << 20,
+        sector_bytes: Some(512),
     };
-    Inventory { groups: vec![group], physical: vec![physical] }
+    Inventory { groups: vec![group], physical: vec![physical], left_out: Vec::new() }
 }
 
 /// A blank disk.
 pub fn device(name: &str) -> Device {
     let status = BlockDeviceStatus { path: format!("/dev/{name}"), consumable: true, ..Default::default() };
-    Device { name: name.into(), bytes: 10 * GI, status, reason: "Available", is_free: true }
+    Device {
+        name: name.into(),
+        bytes: 10 * GI,
+        sector_bytes: 512,
+        status,
+        reason: "Available",
+        is_free: true,
+    }
 }
 
 /// A disk of `vg`.

@@ -16,8 +16,10 @@ mod devices;
 mod error;
 #[cfg(test)]
 mod fixtures;
+mod liveness;
 mod lvm;
 mod metrics;
+mod object_name;
 mod passes;
 mod plan;
 mod probes;
@@ -33,6 +35,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use args::Args;
 pub use error::Error;
+#[doc(hidden)]
+pub use liveness::oversee_agents;
 
 /// Runs the agent until SIGINT or SIGTERM. Must be called on an actix `System`.
 pub async fn run(args: Args, mut config: kube::Config, log: Logger) -> Result<(), Error> {
@@ -58,7 +62,10 @@ pub async fn run(args: Args, mut config: kube::Config, log: Logger) -> Result<()
     let worker = passes::Worker::new(&args, machine_id, cluster, host, metrics.clone(), log.clone());
     let reconciler = reconciler::Reconciler::new(worker).start();
     probes::serve(&args, &reconciler, metrics, &log)?;
-    cluster::watch_all(&client, &args.node, &reconciler.clone().recipient(), &log);
+    cluster::watch_all(&client, &args, &reconciler.clone().recipient(), &log);
+    if !args.external_controller {
+        actix::spawn(liveness::Heartbeat::new(client, &args).run(reconciler.clone(), log.clone()));
+    }
     info!(log, "agent started"; "lvm" => version);
 
     tokio::select! {

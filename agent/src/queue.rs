@@ -10,6 +10,7 @@ const MAX_DOUBLINGS: u32 = 6;
 pub enum Job {
     Scan,
     Group(String),
+    Set(String),
     Volume(String),
     Snapshot(String),
 }
@@ -19,6 +20,7 @@ impl Job {
         match self {
             Self::Scan => ("scan", ""),
             Self::Group(name) => ("lvmvolumegroups", name),
+            Self::Set(name) => ("lvmvolumegroupsets", name),
             Self::Volume(name) => ("lvmlogicalvolumes", name),
             Self::Snapshot(name) => ("lvmlogicalvolumesnapshots", name),
         }

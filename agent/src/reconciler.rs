@@ -10,11 +10,13 @@ use tokio::sync::oneshot;
 
 use crate::cluster::Change;
 use crate::passes::{NotReady, Worker};
+use crate::plan::group_status::Presence;
 
 pub struct Reconciler {
     /// Absent during a pass.
     worker: Option<Box<Worker>>,
     changes: Vec<Change>,
+    presence: Option<Presence>,
     readiness: Result<(), NotReady>,
     alarm: Option<SpawnHandle>,
     stop: Option<oneshot::Sender<()>>,
@@ -23,13 +25,23 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(worker: Worker) -> Self {
         let readiness = worker.readiness();
-        Self { worker: Some(worker.into()), changes: Vec::new(), readiness, alarm: None, stop: None }
+        Self {
+            worker: Some(worker.into()),
+            changes: Vec::new(),
+            presence: None,
+            readiness,
+            alarm: None,
+            stop: None,
+        }
     }
 
     fn advance(&mut self, context: &mut Context<Self>) {
         let Some(mut worker) = self.worker.take() else { return };
         self.alarm.take().map(|alarm| context.cancel_future(alarm));
         self.changes.drain(..).for_each(|change| worker.absorb(change));
+        if let Some(presence) = self.presence.take() {
+            worker.set_presence(presence);
+        }
         self.readiness = worker.readiness();
 
         if let Some(stopped) = self.stop.take() {
@@ -70,6 +82,19 @@ impl Handler<Change> for Reconciler {
 
     fn handle(&mut self, change: Change, context: &mut Context<Self>) {
         self.changes.push(change);
+        self.advance(context);
+    }
+}
+
+impl Message for Presence {
+    type Result = ();
+}
+
+impl Handler<Presence> for Reconciler {
+    type Result = ();
+
+    fn handle(&mut self, presence: Presence, context: &mut Context<Self>) {
+        self.presence = Some(presence);
         self.advance(context);
     }
 }

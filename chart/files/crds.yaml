@@ -181,7 +181,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that a device must have.
+                    description: Labels that must all be there.
                     type: object
                 type: object
             required:
@@ -273,7 +273,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that a device must have.
+                    description: Labels that must all be there.
                     type: object
                 type: object
               fileDevices:
@@ -873,6 +873,278 @@ spec:
         required:
         - spec
         title: LVMLogicalVolumeSnapshot
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: lvmvolumegroupsets.storage.deckhouse.io
+spec:
+  group: storage.deckhouse.io
+  names:
+    kind: LVMVolumeGroupSet
+    plural: lvmvolumegroupsets
+    shortNames:
+    - lvgset
+    singular: lvmvolumegroupset
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.lvmVolumeGroupTemplate.actualVGNameOnTheNode
+      name: VG
+      type: string
+    - jsonPath: .status.currentLVMVolumeGroupsCount
+      name: Groups
+      type: integer
+    - jsonPath: .status.desiredLVMVolumeGroupsCount
+      name: Nodes
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An LVMVolumeGroup on each node that it selects. Deleting the set leaves its
+          groups.
+        properties:
+          spec:
+            description: The groups to make.
+            properties:
+              lvmVolumeGroupTemplate:
+                description: >-
+                  What each group is like. A change is passed on to the groups of the selected
+                  nodes.
+                properties:
+                  actualVGNameOnTheNode:
+                    description: The name that LVM gives the group on each node.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cannot be changed
+                      rule: self == oldSelf
+                  blockDeviceSelector:
+                    description: >-
+                      The BlockDevices to format on each node. It must name them, with matchLabels,
+                      In or Exists.
+                    properties:
+                      matchExpressions:
+                        description: Expressions that must all hold.
+                        items:
+                          description: A test of one label.
+                          properties:
+                            key:
+                              description: The label to test.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              description: The values for In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be there.
+                        type: object
+                    type: object
+                  fileDevices:
+                    description: Files used as disks. Headroom's agent refuses a set that has any.
+                    items:
+                      description: A file to use as a disk.
+                      properties:
+                        directory:
+                          description: The directory on the node that holds the file.
+                          type: string
+                        name:
+                          description: Tells the file from the group's others.
+                          type: string
+                        size:
+                          description: The file's size, as a quantity.
+                          type: string
+                      required:
+                      - directory
+                      - name
+                      - size
+                      type: object
+                    maxItems: 32
+                    type: array
+                  metadata:
+                    description: What each group's metadata gets.
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Added to each group. One that is dropped from here stays on the groups.
+                        type: object
+                    type: object
+                  thinPools:
+                    description: Pools for thin volumes.
+                    items:
+                      description: A thin pool to make.
+                      properties:
+                        allocationLimit:
+                          default: 150%
+                          description: >-
+                            How large the pool's volumes may be together, as a percentage of the pool's
+                            size.
+                          pattern: ^[1-9][0-9]{2,3}%$
+                          type: string
+                        name:
+                          description: The name that LVM gives the pool.
+                          type: string
+                        size:
+                          description: A quantity, or a percentage of the group's size.
+                          pattern: ^([0-9]+(\.[0-9]+)?(k|[MGTPE]|[KMGTPE]i)?|([1-9][0-9]?|100)%)$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - name
+                      - size
+                      type: object
+                    type: array
+                  type:
+                    description: "Always Local: the disks belong to one node."
+                    enum:
+                    - Local
+                    type: string
+                required:
+                - actualVGNameOnTheNode
+                - type
+                type: object
+              nodeSelector:
+                description: The nodes that get a group. An empty selector matches all.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold.
+                    items:
+                      description: A test of one label.
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be there.
+                    type: object
+                type: object
+              strategy:
+                description: "Always PerNode: one group on each selected node."
+                enum:
+                - PerNode
+                type: string
+            required:
+            - lvmVolumeGroupTemplate
+            - nodeSelector
+            - strategy
+            type: object
+          status:
+            description: >-
+              Which of the selected nodes have their LVMVolumeGroup. Each group's own status
+              tells whether it works.
+            properties:
+              conditions:
+                description: Ready, which is true while the phase is Created.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              createdLVMVolumeGroups:
+                description: The set's groups on the selected nodes.
+                items:
+                  description: One group of a set.
+                  properties:
+                    lvmVolumeGroupName:
+                      description: The name of the LVMVolumeGroup.
+                      type: string
+                    nodeName:
+                      description: The node that has it.
+                      type: string
+                  type: object
+                type: array
+              currentLVMVolumeGroupsCount:
+                description: How many those are.
+                format: int64
+                type: integer
+              desiredLVMVolumeGroupsCount:
+                description: How many nodes are selected. It is 0 until one of them has a group.
+                format: int64
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              phase:
+                description: How far a set has come.
+                enum:
+                - Created
+                - Pending
+                - NotCreated
+                - ""
+                type: string
+              reason:
+                description: Why the set is not Created.
+                type: string
+            type: object
+        required:
+        - spec
+        title: LVMVolumeGroupSet
         type: object
     served: true
     storage: true

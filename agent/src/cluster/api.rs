@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use headroom_cluster::names;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{PartialObjectMeta, Selector};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -23,6 +25,19 @@ pub enum ApiError {
     Timeout,
     #[error(transparent)]
     Failed(Box<kube::Error>),
+}
+
+impl ApiError {
+    /// The HTTP status, if the server gave one.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Failed(error) => match &**error {
+                kube::Error::Api(status) => Some(status.code),
+                _ => None,
+            },
+            Self::Outdated | Self::Timeout => None,
+        }
+    }
 }
 
 /// Every write names the version that it was decided on, so none is made on outdated knowledge.
@@ -104,6 +119,15 @@ impl Cluster {
         Ok(())
     }
 
+    /// In the order of their names.
+    pub async fn node_names(&self, selector: &Selector) -> Result<Vec<String>, ApiError> {
+        let api = Api::<PartialObjectMeta<Node>>::all(self.client.clone());
+        let nodes = limited(api.list(&ListParams::default().match_any().labels_from(selector))).await?;
+        let mut names: Vec<_> = nodes.iter().map(ResourceExt::name_any).collect();
+        names.sort();
+        Ok(names)
+    }
+
     pub async fn warn<K: Kind>(&self, object: &K, reason: &str, note: &str) -> Result<(), ApiError> {
         let event = Event {
             type_: EventType::Warning,
@@ -142,7 +166,7 @@ impl Cluster {
     }
 }
 
-async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+pub async fn limited<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     let answer = tokio::time::timeout(CALL_LIMIT, call).await.map_err(|_| ApiError::Timeout)?;
     answer.map_err(|error| ApiError::Failed(error.into()))
 }

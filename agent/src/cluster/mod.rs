@@ -5,6 +5,6 @@ mod cache;
 mod resources;
 mod watcher;
 
-pub use api::{ApiError, Cluster};
+pub use api::{ApiError, Cluster, limited};
 pub use resources::{Change, Kind, Resources, node_of};
 pub use watcher::watch_all;

@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use headroom_cluster::resources::{
     BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup,
+    LVMVolumeGroupSet,
 };
 use k8s_openapi::ClusterResourceScope;
+use k8s_openapi::api::core::v1::Node;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +25,9 @@ pub struct Resources {
     pub groups: Cache<LVMVolumeGroup>,
     pub volumes: Cache<LVMLogicalVolume>,
     pub snapshots: Cache<LVMLogicalVolumeSnapshot>,
+    /// This kind and the next are not waited for: all else works without leave to read them.
+    pub sets: Cache<LVMVolumeGroupSet>,
+    pub own_node: Cache<Node>,
 }
 
 impl Resources {
@@ -98,7 +103,9 @@ kinds!(
     Filter(BlockDeviceFilter) in filters,
     Group(LVMVolumeGroup) in groups,
     Volume(LVMLogicalVolume) in volumes,
-    Snapshot(LVMLogicalVolumeSnapshot) in snapshots
+    Snapshot(LVMLogicalVolumeSnapshot) in snapshots,
+    Set(LVMVolumeGroupSet) in sets,
+    OwnNode(Node) in own_node
 );
 
 impl actix::Message for Change {

@@ -8,7 +8,9 @@ use futures::StreamExt;
 use headroom_cluster::follow::follow;
 use headroom_cluster::resources::{
     BlockDevice, BlockDeviceFilter, LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup,
+    LVMVolumeGroupSet,
 };
+use k8s_openapi::api::core::v1::Node;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
@@ -16,6 +18,7 @@ use slog::{Logger, o, warn};
 
 use super::cache::Update;
 use super::resources::{Change, Kind};
+use crate::args::Args;
 use crate::devices::labels;
 
 /// A failure after this long without one is news again, and starts the pauses afresh.
@@ -27,14 +30,20 @@ const PAUSES: ExponentialBuilder =
 
 const NO_DEFINITION: &str = "its CRD is missing; `headroom crds | kubectl apply -f -` installs it";
 
-pub fn watch_all(client: &Client, node: &str, reconciler: &Recipient<Change>, log: &Logger) {
+pub fn watch_all(client: &Client, args: &Args, reconciler: &Recipient<Change>, log: &Logger) {
     let all = watcher::Config::default();
-    let own = all.clone().labels(&format!("{}={}", labels::HOSTNAME, labels::hostname(node)));
+    let own = all.clone().labels(&format!("{}={}", labels::HOSTNAME, labels::hostname(&args.node)));
     Watcher::<BlockDevice>::new(client, &own, reconciler, log).start();
     Watcher::<BlockDeviceFilter>::new(client, &all, reconciler, log).optional().start();
     Watcher::<LVMVolumeGroup>::new(client, &all, reconciler, log).start();
     Watcher::<LVMLogicalVolume>::new(client, &all, reconciler, log).start();
     Watcher::<LVMLogicalVolumeSnapshot>::new(client, &all, reconciler, log).optional().start();
+    // Deckhouse's controller carries out the sets itself.
+    if !args.external_controller {
+        let named = all.clone().fields(&format!("metadata.name={}", args.node));
+        Watcher::<Node>::new(client, &named, reconciler, log).start();
+        Watcher::<LVMVolumeGroupSet>::new(client, &all, reconciler, log).optional().start();
+    }
 }
 
 #[derive(Clone)]

@@ -15,6 +15,7 @@ const LVM_MEMBER: &str = "LVM2_member";
 pub struct Device {
     pub name: String,
     pub bytes: i64,
+    pub sector_bytes: i64,
     /// Without conditions.
     pub status: BlockDeviceStatus,
     /// The reason of the Consumable condition.
@@ -35,6 +36,13 @@ impl Survey<'_> {
     /// The sysfs files to read, for devices whose serial lsblk does not know.
     pub fn serial_files(&self) -> Vec<String> {
         self.candidates().filter_map(serial_file).collect()
+    }
+
+    /// Whether a disk bears LVM's signature, and LVM does not list it.
+    pub fn has_unlisted_member(&self) -> bool {
+        self.rows
+            .iter()
+            .any(|row| row.fstype == LVM_MEMBER && is_local_disk(row) && self.physical(row).is_none())
     }
 
     /// The devices, and a remark on each that had to be left out for want of a name of its own.
@@ -74,9 +82,7 @@ impl Survey<'_> {
         };
         holds_only_ours
             && ["", LVM_MEMBER].contains(&row.fstype.as_str())
-            && row.name.starts_with("/dev/")
-            && !["/dev/drbd", "/dev/rbd", "/dev/nbd"].iter().any(|prefix| row.name.starts_with(prefix))
-            && !["loop", "lvm", "rom"].contains(&row.type_.as_str())
+            && is_local_disk(row)
             && row.size >= SMALLEST_BYTES
     }
 
@@ -147,8 +153,21 @@ impl Survey<'_> {
             conditions: Vec::new(),
         };
         let is_free = row.mountpoint.is_empty() && !row.hotplug && physical.is_none_or(|pv| pv.is_unused);
-        Device { name: name.to_owned(), bytes: row.size, status, reason, is_free }
+        Device {
+            name: name.to_owned(),
+            bytes: row.size,
+            sector_bytes: row.sector_bytes,
+            status,
+            reason,
+            is_free,
+        }
     }
+}
+
+fn is_local_disk(row: &Row) -> bool {
+    row.name.starts_with("/dev/")
+        && !["/dev/drbd", "/dev/rbd", "/dev/nbd"].iter().any(|prefix| row.name.starts_with(prefix))
+        && !["loop", "lvm", "rom"].contains(&row.type_.as_str())
 }
 
 fn serial_file(row: &Row) -> Option<String> {

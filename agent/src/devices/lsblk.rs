@@ -1,4 +1,6 @@
-//! lsblk's JSON list.
+//! lsblk's JSON tree.
+
+use std::collections::HashSet;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -37,6 +39,10 @@ pub struct Row {
     pub rota: bool,
     #[serde(deserialize_with = "flag")]
     pub hotplug: bool,
+    #[serde(rename = "log-sec", deserialize_with = "number")]
+    pub sector_bytes: i64,
+    /// Emptied by `parse`, which gives each a row of its own.
+    children: Vec<Row>,
 }
 
 pub fn parse(output: &str) -> Result<Vec<Row>, OutputError> {
@@ -44,7 +50,20 @@ pub fn parse(output: &str) -> Result<Vec<Row>, OutputError> {
     struct Output {
         blockdevices: Vec<Row>,
     }
-    Ok(serde_json::from_str::<Output>(output)?.blockdevices)
+    let mut rows = Vec::new();
+    flatten(serde_json::from_str::<Output>(output)?.blockdevices, &mut HashSet::new(), &mut rows);
+    Ok(rows)
+}
+
+/// The tree repeats all that lies on a device under each of that device's parents.
+fn flatten(level: Vec<Row>, seen: &mut HashSet<(String, String)>, rows: &mut Vec<Row>) {
+    for mut row in level {
+        if row.pkname.is_empty() || seen.insert((row.kname.clone(), row.pkname.clone())) {
+            let children = std::mem::take(&mut row.children);
+            rows.push(row);
+            flatten(children, seen, rows);
+        }
+    }
 }
 
 /// Before util-linux 2.33 every value is a string or null.

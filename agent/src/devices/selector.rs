@@ -1,4 +1,4 @@
-//! Label selectors over BlockDevices.
+//! Label selectors over BlockDevices and Nodes.
 
 use headroom_cluster::names;
 use headroom_cluster::resources::{DeviceSelector, SelectorExpression};
@@ -59,6 +59,16 @@ impl Selector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.terms.iter().all(|term| term.matches(labels))
+    }
+
+    /// Whether it asks for something. Terms that only exclude admit whatever nobody has thought of.
+    pub fn asks_for_a_label(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term, Expression::In(..) | Expression::Exists(_)))
+    }
+
+    /// For the API server to apply.
+    pub fn to_query(&self) -> kube::core::Selector {
+        self.terms.iter().cloned().collect()
     }
 
     /// The devices that are asked for by name.

@@ -68,6 +68,11 @@ pub fn pvs() -> Command {
     report("pvs", PHYSICAL_COLUMNS, None)
 }
 
+/// Also those that LVM's devices file leaves out.
+pub fn pvs_beyond_devices_file() -> Command {
+    report("pvs", "pv_name,vg_name", None).with(["--devicesfile", ""])
+}
+
 pub fn lvs(target: Option<&str>) -> Command {
     report("lvs", &format!("{VOLUME_COLUMNS},{GROUP_COLUMNS}"), target)
 }
@@ -76,14 +81,18 @@ pub fn thin_id(group: &str, volume: &str) -> Command {
     report("lvs", "thin_id", Some(&format!("{group}/{volume}")))
 }
 
+pub fn extents(group: &str, volume: &str) -> Command {
+    report("lvs", "seg_pe_ranges", Some(&format!("{group}/{volume}")))
+}
+
 pub fn cat(path: &str) -> Command {
     Command::program("cat", &[path]).reading()
 }
 
+/// As a tree: with `--list`, a device that spans several disks is shown under only one of them.
 pub fn lsblk() -> Command {
-    let columns =
-        "NAME,KNAME,PKNAME,MAJ:MIN,TYPE,SIZE,FSTYPE,MOUNTPOINT,PARTUUID,SERIAL,WWN,MODEL,ROTA,HOTPLUG";
-    Command::program("lsblk", &["--json", "--list", "--paths", "--bytes", "--output", columns]).reading()
+    let columns = "NAME,KNAME,PKNAME,MAJ:MIN,TYPE,SIZE,FSTYPE,MOUNTPOINT,PARTUUID,SERIAL,WWN,MODEL,ROTA,HOTPLUG,LOG-SEC";
+    Command::program("lsblk", &["--json", "--paths", "--bytes", "--output", columns]).reading()
 }
 
 /// Lists what is on a device by reading it, where lsblk only repeats what udev last saw.
@@ -113,6 +122,10 @@ pub fn retag_group<'a>(group: &str, old: impl Iterator<Item = &'a String>, new: 
 
 pub fn activate_group(group: &str) -> Command {
     Command::lvm("vgchange", &["-ay", group])
+}
+
+pub fn activate_volumes<'a>(group: &str, volumes: impl Iterator<Item = &'a str>) -> Command {
+    Command::lvm("lvchange", &["-ay"]).with(volumes.map(|volume| format!("{group}/{volume}")))
 }
 
 pub fn remove_group(group: &str) -> Command {
@@ -155,6 +168,15 @@ pub fn extend(group: &str, volume: &str, bytes: Option<i64>) -> Command {
     Command::lvm("lvextend", &[]).with(size).with([format!("{group}/{volume}")])
 }
 
+/// Takes only the extents given, each range as `DISK:FIRST-LAST`.
+pub fn extend_onto(group: &str, volume: &str, bytes: i64, extents: &[String]) -> Command {
+    extend(group, volume, Some(bytes)).with(extents)
+}
+
+pub fn rename(group: &str, volume: &str, new_name: &str) -> Command {
+    Command::lvm("lvrename", &[group, volume, new_name])
+}
+
 pub fn retag<'a>(group: &str, volume: &str, old: impl Iterator<Item = &'a String>, new: &str) -> Command {
     let command = Command::lvm("lvchange", &[&format!("{group}/{volume}")]);
     command.with(old.flat_map(|tag| ["--deltag", tag])).tagged(&[new])
@@ -183,6 +205,11 @@ pub fn overwrite(group: &str, volume: &str, bytes: &Range<i64>) -> Command {
 pub fn discard(group: &str, volume: &str, bytes: &Range<i64>) -> Command {
     let (offset, length) = (bytes.start.to_string(), (bytes.end - bytes.start).to_string());
     Command::program("blkdiscard", &["-o", &offset, "-l", &length, &format!("/dev/{group}/{volume}")])
+}
+
+/// Unlike a discard, this is sure to leave zeros: the kernel writes them if the disk has no command for it.
+pub fn zero(group: &str, volume: &str, bytes: &Range<i64>) -> Command {
+    discard(group, volume, bytes).with(["--zeroout"])
 }
 
 fn mapper_name(group: &str, volume: &str) -> String {

@@ -31,6 +31,8 @@ pub enum OutputError {
     NoColumn(&'static str),
     #[error("{column} is {text:?}")]
     NotANumber { column: &'static str, text: String },
+    #[error("{0:?} is not a range of extents")]
+    NotExtents(String),
     #[error("an extent is 0")]
     ZeroExtent,
     #[error("it disagrees with that of lvs")]

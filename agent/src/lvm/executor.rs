@@ -15,9 +15,10 @@ use crate::args::Args;
 use crate::metrics::Metrics;
 
 /// Network and loop devices may hang, or hold a tenant's own LVM. Archives would otherwise pile up.
+/// Since 2.03.26, LVM moves its errors from stderr into a JSON report unless it is told not to.
 const LVM_CONFIG: &str = concat!(
     r#"devices/global_filter=["r|^/dev/rbd|","r|^/dev/drbd|","r|^/dev/nbd|","r|^/dev/loop|"]"#,
-    " backup/retain_min=10 backup/retain_days=7"
+    " backup/retain_min=10 backup/retain_days=7 log/report_command_log=0"
 );
 
 /// How much of a command's complaint goes into a status.

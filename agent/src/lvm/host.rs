@@ -8,7 +8,7 @@ use slog::Logger;
 use super::command::{self, Command};
 use super::error::{CommandError, OutputError};
 use super::executor::Executor;
-use super::inventory::{Group, Inventory};
+use super::inventory::{Group, Inventory, LeftOut};
 use super::report;
 use crate::args::Args;
 use crate::metrics::Metrics;
@@ -59,7 +59,7 @@ impl Host {
                 *group = listed;
             }
         }
-        Ok(Inventory { groups, physical })
+        Ok(Inventory { groups, physical, left_out: Vec::new() })
     }
 
     /// One group with all its volumes. Fails if LVM cannot find the group.
@@ -74,6 +74,18 @@ impl Host {
     pub async fn volume(&self, group: &str, volume: &str) -> Result<Group, CommandError> {
         let only = |text: &str| report::groups_with_volumes(text)?.pop().ok_or(OutputError::Empty);
         self.read(command::lvs(Some(&format!("{group}/{volume}"))), only).await
+    }
+
+    pub async fn extents(&self, group: &str, volume: &str) -> Result<Vec<String>, CommandError> {
+        self.read(command::extents(group, volume), report::extents).await
+    }
+
+    /// The physical volumes that LVM would list, too, but for its devices file.
+    pub async fn left_out_of(&self, inventory: &Inventory) -> Result<Vec<LeftOut>, CommandError> {
+        let mut found = self.read(command::pvs_beyond_devices_file(), report::left_out).await?;
+        let is_listed = |path: &str| inventory.physical.iter().any(|physical| physical.path == path);
+        found.retain(|found| found.path.starts_with('/') && !is_listed(&found.path));
+        Ok(found)
     }
 
     pub async fn thin_id(&self, group: &str, volume: &str) -> Result<i64, CommandError> {

@@ -11,5 +11,5 @@ mod report;
 pub use command::Command;
 pub use error::{CommandError, OutputError};
 pub use host::Host;
-pub use inventory::{Group, Inventory, LogicalVolume, PhysicalVolume};
+pub use inventory::{Group, Inventory, LeftOut, LogicalVolume, PhysicalVolume, PoolDefect};
 pub use naming::{GROUP_TAG, InvalidName, MANAGED_TAG, SNAPSHOT_TAG, VOLUME_TAG, check_name};

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::error::OutputError;
-use super::inventory::{Group, LogicalVolume, PhysicalVolume};
+use super::inventory::{Group, LeftOut, LogicalVolume, PhysicalVolume};
 
 pub const GROUP_COLUMNS: &str = "vg_name,vg_uuid,vg_attr,vg_size,vg_free,vg_extent_size,vg_tags,lv_count";
-pub const VOLUME_COLUMNS: &str = "lv_name,lv_attr,lv_size,data_percent,pool_lv,origin,lv_tags";
+pub const VOLUME_COLUMNS: &str =
+    "lv_name,lv_attr,lv_size,data_percent,metadata_percent,pool_lv,origin,lv_tags";
 pub const PHYSICAL_COLUMNS: &str =
     "pv_name,pv_major,pv_minor,pv_uuid,pv_in_use,pv_size,dev_size,pe_start,pv_mda_count,vg_uuid";
 
@@ -23,6 +24,11 @@ impl Row {
     fn number(&self, column: &'static str) -> Result<i64, OutputError> {
         let text = self.text(column)?;
         text.parse().ok().filter(|number| *number >= 0).ok_or(OutputError::NotANumber { column, text })
+    }
+
+    /// A percentage always has two decimals, and is empty for a thick or an inactive volume.
+    fn hundredths(&self, column: &'static str) -> Result<u16, OutputError> {
+        Ok(self.text(column)?.replace(['.', ','], "").parse().unwrap_or(0).min(10_000))
     }
 
     fn list(&self, column: &'static str) -> Result<Vec<String>, OutputError> {
@@ -46,13 +52,12 @@ impl Row {
 
     fn volume(&self) -> Result<LogicalVolume, OutputError> {
         let size = self.number("lv_size")?;
-        // Always two decimals; empty for a thick or an inactive volume.
-        let hundredths: u16 = self.text("data_percent")?.replace(['.', ','], "").parse().unwrap_or(0);
         Ok(LogicalVolume {
             name: self.text("lv_name")?,
             attributes: self.text("lv_attr")?,
             size,
-            used: (i128::from(size) * i128::from(hundredths.min(10_000)) / 10_000) as i64,
+            used: (i128::from(size) * i128::from(self.hundredths("data_percent")?) / 10_000) as i64,
+            metadata_percent: f64::from(self.hundredths("metadata_percent")?) / 100.0,
             pool: self.text("pool_lv")?,
             origin: self.text("origin")?,
             tags: self.list("lv_tags")?,
@@ -69,6 +74,7 @@ impl Row {
             size: self.number("pv_size")?,
             device_size: self.number("dev_size")?,
             overhead: self.number("pe_start")?.saturating_mul(self.number("pv_mda_count")?.max(1)),
+            sector_bytes: None,
         })
     }
 }
@@ -112,9 +118,32 @@ pub fn groups_with_volumes(output: &str) -> Result<Vec<Group>, OutputError> {
     Ok(groups.into_values().collect())
 }
 
-pub fn thin_id(output: &str) -> Result<i64, OutputError> {
+pub fn left_out(output: &str) -> Result<Vec<LeftOut>, OutputError> {
+    let read = |row: &Row| Ok(LeftOut { path: row.text("pv_name")?, group: row.text("vg_name")? });
+    rows(output, "pv")?.iter().map(read).collect()
+}
+
+fn segments(output: &str) -> Result<Vec<Row>, OutputError> {
     // Some versions head a report with a segment's column "seg".
-    rows(output, "lv").or_else(|_| rows(output, "seg"))?.first().ok_or(OutputError::Empty)?.number("thin_id")
+    rows(output, "lv").or_else(|_| rows(output, "seg"))
+}
+
+pub fn thin_id(output: &str) -> Result<i64, OutputError> {
+    segments(output)?.first().ok_or(OutputError::Empty)?.number("thin_id")
+}
+
+/// Each range as `DISK:FIRST-LAST`. Never none, which `lvextend` would take for leave to use any.
+pub fn extents(output: &str) -> Result<Vec<String>, OutputError> {
+    let mut ranges = Vec::new();
+    for segment in segments(output)? {
+        for range in segment.text("seg_pe_ranges")?.split([' ', ',']) {
+            if !range.starts_with('/') || !range.contains(':') {
+                return Err(OutputError::NotExtents(range.to_owned()));
+            }
+            ranges.push(range.to_owned());
+        }
+    }
+    if ranges.is_empty() { Err(OutputError::Empty) } else { Ok(ranges) }
 }
 
 #[cfg(test)]
@@ -125,7 +154,7 @@ mod tests {
       "report": [ { "lv": [
 Consider pruning vg VG archive with more than 1024 MiB in 9000 files.
           {"lv_name":"pool", "lv_attr":"twi-aotz--", "lv_size":"2147483648", "data_percent":"1.56", "pool_lv":"",
-           "origin":"", "lv_tags":"", "vg_name":"vg", "vg_uuid":"u", "vg_attr":"wz--n-", "vg_size":"10733223936",
+           "metadata_percent":"84.08", "origin":"", "lv_tags":"", "vg_name":"vg", "vg_uuid":"u", "vg_attr":"wz--n-", "vg_size":"10733223936",
            "vg_free":"8577351680", "vg_extent_size":"4194304", "vg_tags":"a,b=c", "lv_count":"1"}
       ] } ]
   }"#;
@@ -135,6 +164,20 @@ Consider pruning vg VG archive with more than 1024 MiB in 9000 files.
         let group = groups_with_volumes(LVS).unwrap().remove(0);
         assert_eq!((group.free, group.tags.len()), (8_577_351_680, 2));
         assert_eq!((group.volumes[0].used, group.volumes[0].is_pool()), (33_500_744, true));
+        assert_eq!(group.volumes[0].metadata_percent, 84.08);
+    }
+
+    #[test]
+    fn a_volume_has_extents_or_the_report_is_broken() {
+        let report = |ranges: &[&str]| {
+            let rows: Vec<_> =
+                ranges.iter().map(|range| serde_json::json!({"seg_pe_ranges": range})).collect();
+            extents(&serde_json::json!({"report": [{"lv": rows}]}).to_string()).ok()
+        };
+        assert_eq!(report(&["/dev/a:0-1", "/dev/b:4-4 /dev/c:0-0"]).unwrap().len(), 3);
+        for broken in [&[][..], &[""], &["/dev/a"], &["[unknown]:0-1"]] {
+            assert_eq!(report(broken), None, "{broken:?}");
+        }
     }
 
     #[test]

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use kube::ResourceExt;
 use slog::{debug, warn};
 
 use super::error::PassError;
 use super::worker::Worker;
 use crate::cluster::{ApiError, Change, node_of};
+use crate::plan::group_status::Presence;
 use crate::queue::Job;
 
 /// The first wait after losing a race for a resource.
@@ -22,8 +24,22 @@ impl Worker {
             Change::Volume(update) => (resources.volumes.absorb(update), Job::Volume),
             Change::Snapshot(update) => (resources.snapshots.absorb(update), Job::Snapshot),
             Change::Group(update) => (resources.groups.absorb(update), Job::Group),
+            Change::Set(update) => (resources.sets.absorb(update), Job::Set),
+            Change::OwnNode(update) => {
+                if !resources.own_node.absorb(update).is_empty() {
+                    self.nudge_sets();
+                }
+                return;
+            }
         };
         names.into_iter().for_each(|name| self.wake(job(name)));
+    }
+
+    pub fn set_presence(&mut self, presence: Presence) {
+        self.presence = presence;
+        for group in self.cluster.resources.groups_on(&self.args.node) {
+            self.queue.nudge(Job::Group(group.name_any()));
+        }
     }
 
     fn wake(&mut self, job: Job) {
@@ -42,6 +58,7 @@ impl Worker {
             .chain(resources.groups.take_corrected().into_iter().map(Job::Group))
             .chain(resources.volumes.take_corrected().into_iter().map(Job::Volume))
             .chain(resources.snapshots.take_corrected().into_iter().map(Job::Snapshot))
+            .chain(resources.sets.take_corrected().into_iter().map(Job::Set))
             .collect()
     }
 
@@ -58,11 +75,12 @@ impl Worker {
         let result = match &job {
             Job::Scan => self.scan_pass().await,
             Job::Group(name) => self.group_pass(name).await,
+            Job::Set(name) => self.set_pass(name).await,
             Job::Volume(name) => self.volume_pass(name).await,
             Job::Snapshot(name) => self.snapshot_pass(name).await,
         };
         if std::mem::take(&mut self.has_news) {
-            self.report_groups(true).await;
+            self.report_groups().await;
         }
         let (kind, name) = job.kind_and_name();
         let outcome = match result {
@@ -94,7 +112,8 @@ impl Worker {
     /// Marks the node's groups as unserved, so that no new volume is sent here.
     pub async fn sign_off(&mut self) {
         if self.scanned.is_some() && !self.args.external_controller {
-            self.report_groups(false).await;
+            self.presence = Presence::Stopped;
+            self.report_groups().await;
         }
     }
 }

@@ -94,7 +94,7 @@ impl Worker {
         if applied(resource).is_some_and(|(reason, is_current)| is_current && !idle.contains(&reason)) {
             // Before a removal, this records the physical volumes: afterwards nothing else names them.
             let edited = (**resource).clone();
-            return Ok(self.report_group(resource, edited, true).await?);
+            return Ok(self.report_group(resource, edited).await?);
         }
         let reason = match self.view().existing_group_of(resource) {
             _ if resource.is_deleted() => "Terminating",
@@ -142,15 +142,16 @@ impl Worker {
     async fn set_applied(&mut self, resource: &mut Rc<LVMVolumeGroup>, reason: &str, message: &str) -> Pass {
         let mut edited = (**resource).clone();
         group_status::set_condition(&mut edited, group_status::APPLIED, reason == "Applied", reason, message);
-        Ok(self.report_group(resource, edited, true).await?)
+        Ok(self.report_group(resource, edited).await?)
     }
 
     /// Brings the status of each of the node's groups in line with the inventory.
-    pub(super) async fn report_groups(&mut self, agent_is_running: bool) {
+    pub(super) async fn report_groups(&mut self) {
+        self.metrics.set_thin_pools(&self.inventory);
         let groups = self.cluster.resources.groups_on(&self.args.node).filter(|group| group.has_finalizer());
         for mut resource in groups.cloned().collect::<Vec<_>>() {
             let edited = (*resource).clone();
-            if let Err(error) = self.report_group(&mut resource, edited, agent_is_running).await {
+            if let Err(error) = self.report_group(&mut resource, edited).await {
                 if !matches!(error, ApiError::Outdated) {
                     warn!(self.log, "cannot report a group"; "name" => resource.name_any(), "error" => %error);
                 }
@@ -163,7 +164,6 @@ impl Worker {
         &mut self,
         resource: &mut Rc<LVMVolumeGroup>,
         mut edited: LVMVolumeGroup,
-        agent_is_running: bool,
     ) -> Result<(), ApiError> {
         match &self.scan_error {
             Some(error) => {
@@ -178,7 +178,7 @@ impl Worker {
             None => group_status::observe(self.view(), &mut edited),
         }
         if !self.args.external_controller {
-            group_status::summarise(&mut edited, agent_is_running);
+            group_status::summarise(&mut edited, &self.presence);
         }
         self.cluster.write_status(resource, edited).await
     }

@@ -5,9 +5,11 @@ mod error;
 mod group;
 mod removal;
 mod scan;
+mod set;
 mod snapshot;
 mod volume;
 mod worker;
+mod zeroing;
 
 pub use error::NotReady;
 pub use worker::Worker;

@@ -2,20 +2,17 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumeCleanup, VolumePhase};
 use kube::ResourceExt;
 
 use super::error::{Pass, PassError};
-use super::worker::Worker;
+use super::worker::{LONG_WORK_TURN, Worker};
 use crate::lvm::{self, LogicalVolume, command};
 use crate::plan::cleanup::{self, Erasure};
-use crate::plan::ownership;
+use crate::plan::{ownership, zeroing};
 use crate::queue::Job;
-
-/// How long an erasure goes on before the other resources get their turn.
-const ERASURE_TURN: Duration = Duration::from_secs(2);
 
 impl Worker {
     pub(super) async fn remove_volume(
@@ -27,6 +24,10 @@ impl Worker {
         lvm::check_name("actualVGNameOnTheNode", group)?;
         // Only a read that succeeds, now, can show that the volume is gone.
         self.read_group(group).await?;
+        self.zeroed_bytes.remove(&resource.name_any());
+        if zeroing::own_blank(resource, self.view().existing_group_of(parent)?).is_some() {
+            self.remove(group, &zeroing::blank_name(resource)).await?;
+        }
         let listed = self.view().existing_group_of(parent)?;
         if let Some(volume) = ownership::to_remove(self.view(), resource, listed)?.cloned() {
             if !self.erase(group, &volume, resource).await? {
@@ -79,7 +80,7 @@ impl Worker {
         while let Some(command) =
             self.erasures.get(&uid).and_then(|erasure| erasure.command(group, &volume.name))
         {
-            if began.elapsed() > ERASURE_TURN {
+            if began.elapsed() > LONG_WORK_TURN {
                 return Ok(false);
             }
             self.host.run(command).await?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use kube::ResourceExt;
-use slog::{info, warn};
+use slog::{debug, info, warn};
 
 use super::error::Pass;
 use super::worker::Worker;
@@ -29,6 +29,7 @@ impl Worker {
             info!(self.log, "adopted a volume group"; "name" => resource.name_any());
             self.queue.wake(Job::Group(resource.name_any()));
         }
+        self.nudge_sets();
         self.queue.delay(Job::Scan, Instant::now() + self.args.rescan_interval);
         Ok(())
     }
@@ -64,6 +65,10 @@ impl Worker {
             inventory = self.host.inventory().await?;
         }
         let rows = self.host.read(command::lsblk(), lsblk::parse).await?;
+        for physical in &mut inventory.physical {
+            let row = rows.iter().find(|row| row.number == physical.number);
+            physical.sector_bytes = row.map(|row| row.sector_bytes);
+        }
         let survey = Survey {
             node: &self.args.node,
             machine_id: &self.machine_id,
@@ -74,7 +79,18 @@ impl Worker {
         for file in survey.serial_files() {
             serials.extend(self.host.read_file(&file).await?.map(|serial| (file, serial)));
         }
-        let (found, remarks) = survey.devices(&serials);
+        let (found, mut remarks) = survey.devices(&serials);
+        if survey.has_unlisted_member() {
+            match self.host.left_out_of(&inventory).await {
+                Ok(left_out) => inventory.left_out = left_out,
+                // Before 2.03.12 LVM has no devices file, and refuses the option.
+                Err(CommandError::Failed { status: Some(3), message, .. }) => {
+                    debug!(self.log, "cannot look beyond the devices file"; "error" => message);
+                }
+                Err(error) => remarks.push(format!("cannot look beyond LVM's devices file: {error}")),
+            }
+            remarks.extend(inventory.left_out.iter().map(ToString::to_string));
+        }
         Ok((inventory, found, remarks.into_iter().collect()))
     }
 

@@ -129,7 +129,7 @@ impl Worker {
 
 fn with_obstacle(resource: &Snapshot, obstacle: &Obstacle) -> Snapshot {
     let phase = match obstacle {
-        Obstacle::Waiting(_) | Obstacle::NoSpace { .. } => SnapshotPhase::Pending,
+        Obstacle::Waiting(_) | Obstacle::NoSpace { .. } | Obstacle::PoolFull(_) => SnapshotPhase::Pending,
         Obstacle::Invalid(_) | Obstacle::Gone => SnapshotPhase::Failed,
     };
     with_phase(resource, phase, obstacle.reason(), &obstacle.message())

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumePhase};
+use kube::ResourceExt;
 
 use super::error::{Pass, PassError};
 use super::worker::Worker;
@@ -10,11 +11,16 @@ use crate::cluster::{Kind, node_of};
 use crate::plan::obstacle::Obstacle;
 use crate::plan::ownership;
 use crate::plan::volume::{self, VolumePlan};
+use crate::plan::zeroing::ZeroStep;
+use crate::queue::Job;
 use crate::{conditions, size};
 
 impl Worker {
     pub(super) async fn volume_pass(&mut self, name: &str) -> Pass {
-        let Some(mut resource) = self.cluster.resources.volumes.get(name).cloned() else { return Ok(()) };
+        let Some(mut resource) = self.cluster.resources.volumes.get(name).cloned() else {
+            self.zeroed_bytes.remove(name);
+            return Ok(());
+        };
         if resource.is_deleted() && !(resource.has_finalizer() && resource.is_due_for_removal()) {
             return Ok(());
         }
@@ -54,6 +60,7 @@ impl Worker {
     async fn apply_volume(&mut self, parent: &LVMVolumeGroup, resource: &mut Rc<LVMLogicalVolume>) -> Pass {
         let (group, name) = (&parent.spec.vg_name, resource.spec.lv_name.clone());
         let (mut is_fresh, mut done) = (false, None);
+        let mut zero_steps = Vec::new();
         loop {
             let phase = resource.status.as_ref().and_then(|status| status.phase);
             let plan = match self.scanned {
@@ -63,7 +70,15 @@ impl Worker {
             // Creating needs no read first: if the inventory is out of date, LVM refuses.
             let needs_reading = match &plan {
                 Ok(VolumePlan::Create(_)) => self.unread.contains(group),
-                Ok(VolumePlan::Adopt(_) | VolumePlan::Extend(_)) => true,
+                Ok(VolumePlan::Zero(ZeroStep::Create(_))) => {
+                    self.unread.contains(group) || ownership::was_created(resource)
+                }
+                Ok(
+                    VolumePlan::Adopt(_)
+                    | VolumePlan::Activate(_)
+                    | VolumePlan::Extend(_)
+                    | VolumePlan::Zero(_),
+                ) => true,
                 Ok(VolumePlan::Created { .. }) => !ownership::was_created(resource),
                 Err(Obstacle::Gone) => phase != Some(VolumePhase::Failed),
                 _ => false,
@@ -74,12 +89,26 @@ impl Worker {
                     is_fresh = true;
                     continue;
                 }
-                Ok(VolumePlan::Adopt(command)) if phase == Some(VolumePhase::Created) => {
+                Ok(VolumePlan::Zero(step)) if zero_steps.contains(&step) => {
+                    return Err(PassError::NoEffect("a step of zeroing"));
+                }
+                Ok(VolumePlan::Zero(step)) => {
+                    zero_steps.push(step.clone());
+                    if !self.take_zero_step(group, resource, step).await? {
+                        self.queue.wake(Job::Volume(resource.name_any()));
+                        return Ok(());
+                    }
+                    is_fresh = true;
+                    continue;
+                }
+                Ok(VolumePlan::Adopt(command) | VolumePlan::Activate(command))
+                    if phase == Some(VolumePhase::Created) =>
+                {
                     (command, VolumePhase::Created)
                 }
-                Ok(VolumePlan::Create(command) | VolumePlan::Adopt(command)) => {
-                    (command, VolumePhase::Pending)
-                }
+                Ok(
+                    VolumePlan::Create(command) | VolumePlan::Adopt(command) | VolumePlan::Activate(command),
+                ) => (command, VolumePhase::Pending),
                 Ok(VolumePlan::Extend(command)) => (command, VolumePhase::Resizing),
                 Ok(VolumePlan::Created { bytes }) => return self.volume_created(resource, bytes).await,
                 // That the group cannot be seen just now says nothing about the volume.

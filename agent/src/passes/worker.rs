@@ -15,11 +15,15 @@ use crate::lvm::{Command, CommandError, Host, Inventory};
 use crate::metrics::Metrics;
 use crate::plan;
 use crate::plan::cleanup::Erasure;
+use crate::plan::group_status::Presence;
 use crate::plan::view::View;
 use crate::queue::{Job, Queue};
 
 /// A scan follows a change once the node has been quiet this long, so that it delays no burst of volumes.
 const QUIET_BEFORE_SCAN: Duration = Duration::from_secs(1);
+
+/// How long erasing or zeroing goes on before the other resources get their turn.
+pub(super) const LONG_WORK_TURN: Duration = Duration::from_secs(2);
 
 /// All that the agent knows, and the means to act on it.
 pub struct Worker {
@@ -30,6 +34,7 @@ pub struct Worker {
     pub(super) metrics: Arc<Metrics>,
     pub(super) log: Logger,
     pub(super) queue: Queue,
+    pub(super) presence: Presence,
 
     pub(super) inventory: Inventory,
     pub(super) devices: Vec<Device>,
@@ -42,6 +47,8 @@ pub struct Worker {
     pub(super) has_news: bool,
     /// By the UID of the LVMLogicalVolume.
     pub(super) erasures: HashMap<String, Erasure>,
+    /// How much of each LVMLogicalVolume's blank is zeroed. It is not saved: after a restart zeroing begins again.
+    pub(super) zeroed_bytes: HashMap<String, i64>,
     /// What the last scan had to complain of, so that the next does not say it again.
     pub(super) remarks: HashSet<String>,
 }
@@ -65,6 +72,7 @@ impl Worker {
             metrics,
             log,
             queue,
+            presence: Presence::Running,
             inventory: Inventory::default(),
             devices: Vec::new(),
             scanned: None,
@@ -72,6 +80,7 @@ impl Worker {
             unread: HashSet::new(),
             has_news: false,
             erasures: HashMap::new(),
+            zeroed_bytes: HashMap::new(),
             remarks: HashSet::new(),
         }
     }

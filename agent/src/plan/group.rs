@@ -57,10 +57,10 @@ pub fn apply(view: View, resource: &LVMVolumeGroup) -> Result<Option<Step>, Refu
     }
     match view.group_of(resource).map_err(invalid)? {
         // After a reboot its volumes are needed, whatever may be wrong with the spec.
-        Some(group) if needs_activation(group) => {
-            Ok(Some(step(command::activate_group(name), "VGUpdateFailed")))
-        }
-        Some(group) => update(view, resource, group),
+        Some(group) => match activation(group) {
+            Some(command) => Ok(Some(step(command, "VGUpdateFailed"))),
+            None => update(view, resource, group),
+        },
         None if recorded_uuid(resource).is_some() => {
             let message =
                 format!("the volume group {name} is gone; restore its disks, or delete this resource");
@@ -70,12 +70,17 @@ pub fn apply(view: View, resource: &LVMVolumeGroup) -> Result<Option<Step>, Refu
     }
 }
 
-fn needs_activation(group: &Group) -> bool {
-    !group.is_partial()
-        && group
-            .volumes
-            .iter()
-            .any(|volume| (volume.is_thick() || volume.is_pool()) && volume.awaits_activation())
+fn activation(group: &Group) -> Option<Command> {
+    let plain =
+        group.volumes.iter().filter(|volume| volume.is_thick() || volume.is_pool() || volume.is_thin());
+    let mut waiting =
+        plain.filter(|volume| volume.awaits_activation()).map(|volume| &*volume.name).peekable();
+    waiting.peek()?;
+    // vgchange would fail on the volumes that are not whole.
+    Some(match group.is_partial() {
+        true => command::activate_volumes(&group.name, waiting),
+        false => command::activate_group(&group.name),
+    })
 }
 
 fn create(view: View, resource: &LVMVolumeGroup) -> Result<Step, Refusal> {
@@ -120,6 +125,9 @@ fn total_size(devices: &[Device]) -> i64 {
 
 /// The selected devices that are not in the group yet. All of them must be free.
 fn new_devices(view: View, resource: &LVMVolumeGroup, group: Option<&Group>) -> Result<Vec<Device>, Refusal> {
+    if let Some(left_out) = view.inventory.left_out_of(&resource.spec.vg_name) {
+        return Err(invalid(left_out));
+    }
     let selector = resource
         .spec
         .block_device_selector
@@ -147,9 +155,7 @@ fn new_devices(view: View, resource: &LVMVolumeGroup, group: Option<&Group>) -> 
     let mut takes = Vec::new();
     for name in selected {
         match view.devices.iter().find(|device| device.name == name) {
-            None => {
-                return Err(invalid(format!("the disk of BlockDevice {name} is gone, or holds other data")));
-            }
+            None => return Err(why_unlisted(view, &name)),
             Some(device) if is_member(device) => {}
             Some(device) if device.is_free => takes.push(device.clone()),
             Some(device) => {
@@ -160,7 +166,33 @@ fn new_devices(view: View, resource: &LVMVolumeGroup, group: Option<&Group>) -> 
             }
         }
     }
+    check_sectors(view, group, &takes)?;
     Ok(takes)
+}
+
+/// For a BlockDevice whose disk the last scan did not find.
+fn why_unlisted(view: View, name: &str) -> Refusal {
+    let path = view.resources.devices.get(name).and_then(|object| Some(&object.status.as_ref()?.path));
+    match view.inventory.left_out.iter().find(|left_out| Some(&left_out.path) == path) {
+        Some(left_out) => invalid(left_out),
+        None => invalid(format!("the disk of BlockDevice {name} is gone, or holds other data")),
+    }
+}
+
+/// LVM refuses to mix sector sizes, since a filesystem may not mount once its volume has grown onto larger ones.
+fn check_sectors(view: View, group: Option<&Group>, takes: &[Device]) -> Result<(), Refusal> {
+    let members = group.into_iter().flat_map(|group| view.inventory.physical_in(group));
+    let mut sizes: Vec<_> = members.filter_map(|physical| physical.sector_bytes).collect();
+    if sizes.is_empty() {
+        sizes.extend(takes.first().map(|first| first.sector_bytes));
+    }
+    match (takes.iter().find(|device| !sizes.contains(&device.sector_bytes)), sizes.first()) {
+        (Some(odd), Some(others)) => Err(invalid(format!(
+            "BlockDevice {} ({}) has sectors of {} bytes, and the group's other disks of {others}",
+            odd.name, odd.status.path, odd.sector_bytes
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The next step for a deleted resource, or none if nothing of its own is left on the node.
@@ -170,7 +202,13 @@ pub fn remove(view: View, resource: &LVMVolumeGroup) -> Result<Option<Step>, Ref
         Some(owner) => owner == resource.name_any(),
         None => recorded_uuid(resource).is_some(),
     };
-    let Some(group) = view.group_of(resource).ok().flatten().filter(is_own) else {
+    let found = match view.group_of(resource) {
+        Err(cause) if cause.hides_volumes() && recorded_uuid(resource).is_some() => {
+            return blocked(cause.to_string());
+        }
+        found => found.ok().flatten(),
+    };
+    let Some(group) = found.filter(is_own) else {
         let recorded = resource.status.iter().flat_map(|status| &status.nodes).flat_map(|node| &node.devices);
         let recorded: Vec<_> = recorded.map(|device| &device.pv_uuid).collect();
         let left = view.inventory.physical.iter().filter(|pv| pv.is_unused && recorded.contains(&&pv.uuid));
@@ -273,6 +311,10 @@ mod tests {
         node
     }
 
+    fn large_sectors(name: &str) -> Device {
+        Device { sector_bytes: 4096, ..device(name) }
+    }
+
     fn selecting(names: &[&str]) -> Value {
         let by_name = json!({"key": labels::NAME, "operator": "In", "values": names});
         json!({"spec": {"blockDeviceSelector": {"matchExpressions": [by_name]}}})
@@ -297,6 +339,8 @@ mod tests {
             (blank(), selecting(&[]), "needs values"),
             (blank(), json!({"spec": {"blockDeviceSelector": {"matchLabels": {"x": "y"}}}}), "matches"),
             (blank().and(mounted), json!({}), "not consumable: Mounted"),
+            (blank().and(large_sectors("c")), json!({}), "c (/dev/c) has sectors of 4096 bytes"),
+            (blank().and(large_sectors("c")), selecting(&["c"]), "vgcreate vg /dev/c --"),
             (blank().and(member("c")), json!({}), "not consumable"),
             (blank(), json!({"spec": {"actualVGNameOnTheNode": "-ff"}}), "not a valid LVM name"),
             (blank(), json!({"spec": {"thinPools": [{"name": "p", "size": "21Gi"}]}}), "exceeds"),
@@ -318,6 +362,12 @@ mod tests {
             (plain(), pool.clone(), "lvcreate -ay -L 2097152k -T vg/p"),
             (Node::with_group(&["p twi-a-tz-- 1"]), pool, "lvextend -L 2097152k vg/p"),
             (Node::with_group(&["v -wi------- 1"]), json!({}), "vgchange -ay vg"),
+            (Node::with_group(&["p twi-a-tz-- 1", "v Vwi---tz-- 1 pool=p"]), json!({}), "vgchange -ay vg"),
+            (
+                plain().and(large_sectors("b")),
+                json!({}),
+                "ValidationFailed: BlockDevice b (/dev/b) has sectors",
+            ),
             (Node::with_group(&["v -wi------k 1"]), json!({}), "nothing"),
             (altered(|lvm| lvm.physical[0].device_size += GI), json!({}), "pvresize /dev/a"),
             (altered(|lvm| lvm.physical[0].device_size += 512 << 10), json!({}), "nothing"),

@@ -27,6 +27,25 @@ const TOLERATED: [&str; 8] = [
     "BlockDeviceNotFound",
 ];
 
+/// Starts the AgentReady message of a group whose agent has a Lease. Any other agent or controller that takes the
+/// group over writes that condition anew, and so releases the group from the Lease.
+const RENEWS_LEASE: &str = "the agent renews the Lease ";
+
+/// What is known of a group's agent. A Lease is given as `namespace/name`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Presence {
+    /// It cannot write a Lease, so nobody would notice its end.
+    Running,
+    Leased(String),
+    Stopped,
+    Lapsed(String),
+}
+
+/// The Lease on which the group's readiness rests.
+pub fn lease_of(resource: &LVMVolumeGroup) -> Option<&str> {
+    conditions::find(&resource.status.as_ref()?.conditions, AGENT_READY)?.message.strip_prefix(RENEWS_LEASE)
+}
+
 pub fn set_condition(resource: &mut LVMVolumeGroup, type_: &str, holds: bool, reason: &str, message: &str) {
     let conditions = &mut resource.status.get_or_insert_default().conditions;
     conditions::set(conditions, type_, holds, reason, message, resource.metadata.generation);
@@ -48,8 +67,12 @@ pub fn observe(view: View, resource: &mut LVMVolumeGroup) {
     };
     let (devices, undescribed) = devices(view, group);
     let lacking = format!("no BlockDevice describes {}", undescribed.join(", "));
+    let missing = match view.inventory.left_out_of(&group.name) {
+        Some(left_out) => left_out.to_string(),
+        None => "a physical volume of the group is missing".to_owned(),
+    };
     let (reason, message) = match () {
-        () if group.is_partial() => ("ScanFailed", "a physical volume of the group is missing"),
+        () if group.is_partial() => ("ScanFailed", &*missing),
         () if undescribed.is_empty() => ("Updated", ""),
         () if devices.is_empty() => ("NodeNotDescribed", &*lacking),
         () => ("BlockDeviceNotFound", &*lacking),
@@ -94,18 +117,27 @@ fn thin_pools(resource: &LVMVolumeGroup, group: &Group) -> Vec<ThinPoolStatus> {
         allocation_limit: pools::allocation_limit(resource, &pool.name),
         available_space: size::format(pools::available(resource, group, pool)),
         ready: pool.defect().is_none(),
-        message: pool.defect().unwrap_or_default().to_owned(),
+        message: pool.defect().map(|defect| defect.to_string()).unwrap_or_default(),
     });
     statuses.collect()
 }
 
 /// Does the part of Deckhouse's central controller: the phase, and what goes with it.
-pub fn summarise(resource: &mut LVMVolumeGroup, agent_is_running: bool) {
+pub fn summarise(resource: &mut LVMVolumeGroup, presence: &Presence) {
     set_condition(resource, NODE_READY, true, "NodesReady", "");
-    match agent_is_running {
-        true => set_condition(resource, AGENT_READY, true, "PodReady", ""),
-        false => set_condition(resource, AGENT_READY, false, "PodNotReady", "the agent was stopped"),
-    }
+    let (is_there, message) = match presence {
+        Presence::Running => (true, String::new()),
+        Presence::Leased(lease) => (true, format!("{RENEWS_LEASE}{lease}")),
+        Presence::Stopped => (false, "the agent was stopped".to_owned()),
+        Presence::Lapsed(lease) => (false, format!("the agent is gone: nothing renews its Lease {lease}")),
+    };
+    set_condition(
+        resource,
+        AGENT_READY,
+        is_there,
+        if is_there { "PodReady" } else { "PodNotReady" },
+        &message,
+    );
     let status = resource.status.get_or_insert_default();
     let (phase, message) = phase(status);
     let ready_pools = status.thin_pools.iter().filter(|pool| pool.ready).count();
@@ -188,6 +220,17 @@ mod tests {
     }
 
     #[test]
+    fn only_a_group_of_a_leased_agent_rests_on_a_lease() {
+        let (mut resource, lease) = (lvg(json!({})), "ns/lease".to_owned());
+        for other in [Presence::Running, Presence::Stopped, Presence::Lapsed(lease.clone())] {
+            summarise(&mut resource, &Presence::Leased(lease.clone()));
+            assert_eq!(lease_of(&resource), Some(&*lease));
+            summarise(&mut resource, &other);
+            assert_eq!(lease_of(&resource), None, "{other:?}");
+        }
+    }
+
+    #[test]
     fn a_group_that_vanishes_keeps_its_last_figures() {
         let mut resource = lvg(json!({}));
         observe(Node::with_group(&[]).view(), &mut resource);
@@ -213,7 +256,7 @@ mod tests {
             set_condition(&mut resource, APPLIED, applied == "Applied", applied, "");
             vg_ready
                 .inspect(|&reason| set_condition(&mut resource, VG_READY, reason == "Updated", reason, ""));
-            summarise(&mut resource, is_running);
+            summarise(&mut resource, if is_running { &Presence::Running } else { &Presence::Stopped });
             assert_eq!(resource.status.unwrap().phase, Some(expected), "{applied} {vg_ready:?}");
         }
     }

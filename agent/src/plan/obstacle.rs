@@ -2,6 +2,10 @@
 
 use std::fmt::Display;
 
+use headroom_cluster::resources::NO_SPACE_REASON;
+
+use crate::lvm::{LogicalVolume, PoolDefect};
+
 /// Why a volume or a snapshot cannot go ahead.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
@@ -13,6 +17,8 @@ pub enum Obstacle {
         needed: i64,
         free: i64,
     },
+    /// Its thin pool's data or metadata has filled up, whatever the allocation limit allows.
+    PoolFull(PoolDefect),
     /// It was created once, and LVM no longer has it. A blank one in its place would hide the loss.
     Gone,
 }
@@ -30,7 +36,7 @@ impl Obstacle {
     pub fn reason(&self) -> &str {
         match self {
             Self::Waiting(text) | Self::Invalid(text) => text,
-            Self::NoSpace { .. } => "not enough space",
+            Self::NoSpace { .. } | Self::PoolFull(_) => NO_SPACE_REASON,
             Self::Gone => {
                 "the logical volume has disappeared from the node; restore it, or delete this resource"
             }
@@ -44,6 +50,7 @@ impl Obstacle {
                 let [needed, free] = [*needed, *free].map(crate::size::format);
                 format!("{}: {needed} is needed and {free} is free", self.reason())
             }
+            Self::PoolFull(defect) => format!("{}: {defect}", self.reason()),
             _ => self.reason().to_owned(),
         }
     }
@@ -51,4 +58,21 @@ impl Obstacle {
 
 pub(super) fn check_space(needed: i64, free: i64) -> Result<(), Obstacle> {
     if needed <= free { Ok(()) } else { Err(Obstacle::NoSpace { needed, free }) }
+}
+
+/// Other defects are left to LVM, which may yet cope with them, and says best what they are.
+pub(super) fn check_not_full(pool: &LogicalVolume) -> Result<(), Obstacle> {
+    match pool.defect() {
+        Some(defect @ (PoolDefect::DataFull | PoolDefect::MetadataFull(_))) => {
+            Err(Obstacle::PoolFull(defect))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check_whole(volume: &LogicalVolume) -> Result<(), Obstacle> {
+    match volume.is_partial() {
+        true => Err(Obstacle::invalid("the logical volume lies on a disk that is missing")),
+        false => Ok(()),
+    }
 }

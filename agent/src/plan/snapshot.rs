@@ -3,11 +3,11 @@
 use headroom_cluster::resources::{LVMLogicalVolume, LVMLogicalVolumeSnapshot, LVMVolumeGroup, VolumeType};
 use kube::ResourceExt;
 
-use super::obstacle::{Obstacle, check_space};
+use super::obstacle::{Obstacle, check_not_full, check_space, check_whole};
 use super::ownership::data_of;
 use super::pools;
 use super::snapshot_place::{location, own_volume, volume_name};
-use super::view::View;
+use super::view::{GroupError, View};
 use crate::cluster::{Resources, node_of};
 use crate::lvm::{self, Command, Group, MANAGED_TAG, SNAPSHOT_TAG, command};
 
@@ -61,13 +61,18 @@ pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<Snapshot
         Some(SnapshotPlan::Created { group: group.name.clone(), bytes: volume.size, used: volume.used })
     };
     if let Some((_, group)) = location(resource) {
-        let absent = || Obstacle::Waiting(format!("the volume group {group} is not on the node"));
-        let group = view.inventory.groups.iter().find(|other| other.name == group).ok_or_else(absent)?;
+        let was_taken = resource.status.as_ref().is_some_and(|status| !status.size.is_empty());
+        let group = listed_group(view, group).map_err(if was_taken {
+            Obstacle::Invalid
+        } else {
+            Obstacle::Waiting
+        })?;
+        own_volume(resource, group).map(check_whole).transpose()?;
         if let Some(plan) = taken(group) {
             return Ok(plan);
         }
         // Taken again, it would hold later data under the old name.
-        if resource.status.as_ref().is_some_and(|status| !status.size.is_empty()) {
+        if was_taken {
             return Err(Obstacle::Gone);
         }
     }
@@ -89,9 +94,22 @@ pub fn apply(view: View, resource: &LVMLogicalVolumeSnapshot) -> Result<Snapshot
     let origin = data_of(view, source, group)?;
     let free = group.volume(&origin.pool).map_or(0, |pool| pools::available(parent, group, pool));
     check_space(origin.size, free)?;
+    group.volume(&origin.pool).map(check_not_full).transpose()?;
     let tags = [MANAGED_TAG, &format!("{SNAPSHOT_TAG}{}", resource.name_any())];
     let command = command::snapshot(&group.name, &origin.name, &name, &tags);
     Ok(SnapshotPlan::Create { command, group: group.name.clone(), source: origin.name.clone() })
+}
+
+/// The group of this name, or why its volumes cannot be seen.
+fn listed_group<'a>(view: View<'a>, name: &str) -> Result<&'a Group, String> {
+    match (view.inventory.groups.iter().find(|group| group.name == name), view.inventory.left_out_of(name)) {
+        (Some(group), _) if group.is_exported() => {
+            Err(GroupError::Exported { group: name.to_owned() }.to_string())
+        }
+        (Some(group), _) => Ok(group),
+        (None, Some(left_out)) => Err(left_out.to_string()),
+        (None, None) => Err(format!("the volume group {name} is not on the node")),
+    }
 }
 
 #[cfg(test)]
@@ -116,6 +134,8 @@ mod tests {
             (&[pool, origin], named("source"), "is not this snapshot"),
             (&[pool, origin, taken], json!({}), "Created"),
             (&[pool, taken], located.clone(), "Created"),
+            (&[pool, "s Vwi---tzp- 1 pool=p llvs=s"], located.clone(), "a disk that is missing"),
+            (&["p twi-aotz-- 2 meta=84", origin], json!({}), "PoolFull"),
             (&[pool, origin], located, "Gone"),
             (&[pool, origin, "w Vwi-a-tz-- 2 pool=p"], json!({}), "NoSpace"),
             (&[pool], json!({}), "is not Created"),

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use crate::cluster::Resources;
 use crate::devices::Device;
-use crate::lvm::{Group, Inventory, MANAGED_TAG};
+use crate::lvm::{Group, Inventory, LeftOut, MANAGED_TAG};
 
 /// Why a resource has no volume group that it may use.
 #[derive(Debug, thiserror::Error)]
@@ -19,12 +19,23 @@ pub enum GroupError {
     NotManaged { group: String },
     #[error("the volume group {group} is shared between nodes, which is not supported")]
     Shared { group: String },
+    #[error("the volume group {group} is exported; take it back with `vgimport {group}`")]
+    Exported { group: String },
+    #[error(transparent)]
+    LeftOut(LeftOut),
     #[error("the volume group {group} was replaced: its UUID is now {uuid}")]
     Replaced { group: String, uuid: String },
     #[error("the volume group {group} belongs to LVMVolumeGroup {owner}")]
     Taken { group: String, owner: String },
     #[error("LVMVolumeGroup {resource} has no volume group on its node")]
     Absent { resource: String },
+}
+
+impl GroupError {
+    /// Whether the group is on the node, and may hold volumes that LVM does not show.
+    pub fn hides_volumes(&self) -> bool {
+        matches!(self, Self::Exported { .. } | Self::LeftOut(_))
+    }
 }
 
 /// Everything that a decision may depend on.
@@ -42,7 +53,13 @@ impl<'a> View<'a> {
     pub fn group_of(&self, resource: &LVMVolumeGroup) -> Result<Option<&'a Group>, GroupError> {
         let name = &resource.spec.vg_name;
         let mut namesakes = self.inventory.groups.iter().filter(|group| group.name == *name);
-        let Some(group) = namesakes.next() else { return Ok(None) };
+        let Some(group) = namesakes.next() else {
+            return self
+                .inventory
+                .left_out_of(name)
+                .cloned()
+                .map_or(Ok(None), |disk| Err(GroupError::LeftOut(disk)));
+        };
         if namesakes.next().is_some() {
             return Err(GroupError::Ambiguous { group: name.clone() });
         }
@@ -61,6 +78,7 @@ impl<'a> View<'a> {
             .or_else(|| claimants().find(|other| recorded_uuid(other) == Some(&group.uuid)));
         match owner.filter(|owner| owner.metadata.name != resource.metadata.name) {
             Some(owner) => Err(GroupError::Taken { group: name.clone(), owner: owner.name_any() }),
+            None if group.is_exported() => Err(GroupError::Exported { group: name.clone() }),
             None => Ok(Some(group)),
         }
     }

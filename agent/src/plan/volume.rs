@@ -1,11 +1,14 @@
 //! What to do next for an LVMLogicalVolume.
 
-use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, SourceKind, VolumeSource, VolumeType};
+use headroom_cluster::resources::{
+    LVMLogicalVolume, LVMVolumeGroup, SourceKind, VolumeSource, VolumeType, ZEROED_ANNOTATION,
+};
 use kube::ResourceExt;
 
-use super::obstacle::{Obstacle, check_space};
+use super::obstacle::{Obstacle, check_not_full, check_space, check_whole};
 use super::ownership::{check_own, data_of, is_contiguous, was_created};
-use super::view::View;
+use super::view::{GroupError, View};
+use super::zeroing::{self, ZeroStep};
 use super::{pools, snapshot_place};
 use crate::cluster::Kind;
 use crate::lvm::{self, Command, Group, InvalidName, LogicalVolume, VOLUME_TAG, command};
@@ -16,7 +19,10 @@ pub enum VolumePlan {
     Create(Command),
     /// Tags an existing volume, so that an earlier owner of the same volume cannot claim it back.
     Adopt(Command),
+    Activate(Command),
     Extend(Command),
+    /// Takes the place of `Create` and `Extend` for a thick volume that must read as zeros.
+    Zero(ZeroStep),
     Created {
         bytes: i64,
     },
@@ -34,6 +40,10 @@ enum SpecError {
     ThickWithPool,
     #[error("only a Thin volume can have a source")]
     ThickWithSource,
+    #[error("a contiguous volume cannot have the annotation {ZEROED_ANNOTATION}")]
+    ZeroedAndContiguous,
+    #[error("the annotation {ZEROED_ANNOTATION} must be \"true\" or \"false\"")]
+    ZeroedValue,
 }
 
 pub fn apply(
@@ -42,7 +52,14 @@ pub fn apply(
     resource: &LVMLogicalVolume,
 ) -> Result<VolumePlan, Obstacle> {
     let request = validate(resource).map_err(Obstacle::invalid)?;
-    let group = view.existing_group_of(parent).map_err(Obstacle::waiting)?;
+    let group = view.existing_group_of(parent).map_err(|cause| {
+        let is_out_of_reach = cause.hides_volumes() || matches!(cause, GroupError::Absent { .. });
+        if is_out_of_reach && was_created(resource) {
+            Obstacle::invalid(cause)
+        } else {
+            Obstacle::waiting(cause)
+        }
+    })?;
     let (name, pool) = (&resource.spec.lv_name, pool_of(resource, group)?);
     let (whole, free) = match pool {
         Some(pool) => (pools::capacity(parent, pool), pools::available(parent, group, pool)),
@@ -58,6 +75,13 @@ pub fn apply(
             let old = existing.tags.iter().filter(|old| old.starts_with(VOLUME_TAG) && **old != tag);
             return Ok(VolumePlan::Adopt(command::retag(&group.name, name, old, &tag)));
         }
+        check_whole(existing)?;
+        if existing.awaits_activation() {
+            return Ok(VolumePlan::Activate(command::activate(&group.name, name)));
+        }
+        if let Some(step) = zeroing::next(resource, group, existing.size, bytes, &tag)? {
+            return Ok(VolumePlan::Zero(step));
+        }
         if existing.size >= bytes {
             return Ok(VolumePlan::Created { bytes: existing.size });
         }
@@ -69,6 +93,13 @@ pub fn apply(
     }
     if parent.is_deleted() {
         return Err(Obstacle::Invalid(format!("LVMVolumeGroup {} is being deleted", parent.name_any())));
+    }
+    if let Some(step) = zeroing::next(resource, group, 0, bytes, &tag)? {
+        return Ok(VolumePlan::Zero(step));
+    }
+    if let Some(pool) = pool {
+        zeroing::check_pool(resource, group, pool)?;
+        check_not_full(pool)?;
     }
     let source =
         resource.spec.source.as_ref().map(|source| source_of(view, resource, source, group)).transpose()?;
@@ -91,6 +122,11 @@ fn validate(resource: &LVMLogicalVolume) -> Result<Request, SpecError> {
             return Err(SpecError::ThickWithSource);
         }
         (VolumeType::Thick, None) => {}
+    }
+    match resource.annotations().get(ZEROED_ANNOTATION).map(String::as_str) {
+        Some("true") if is_contiguous(resource) => return Err(SpecError::ZeroedAndContiguous),
+        None | Some("true" | "false") => {}
+        Some(_) => return Err(SpecError::ZeroedValue),
     }
     Ok(Request::parse(&spec.size)?)
 }
@@ -156,9 +192,14 @@ mod tests {
 
     fn plan(node: &Node, patch: Value) -> String {
         match apply(node.view(), &lvg(json!({})), &llv("v", patch)) {
-            Ok(VolumePlan::Create(command) | VolumePlan::Adopt(command) | VolumePlan::Extend(command)) => {
-                command.to_string()
-            }
+            Ok(
+                VolumePlan::Create(command)
+                | VolumePlan::Adopt(command)
+                | VolumePlan::Activate(command)
+                | VolumePlan::Extend(command)
+                | VolumePlan::Zero(ZeroStep::Create(command) | ZeroStep::Activate(command)),
+            ) => command.to_string(),
+            Ok(VolumePlan::Zero(step)) => format!("{step:?}"),
             Ok(VolumePlan::Created { bytes }) => format!("Created {}", crate::size::format(bytes)),
             Err(obstacle) => format!("{obstacle:?}"),
         }
@@ -182,6 +223,11 @@ mod tests {
             (&[thick], sized("10Gi"), "NoSpace"),
             (&["v owi-a-s--- 2 llv=v"], sized("2Gi"), "Created 2Gi"),
             (&[thick], contiguous, "contiguity"),
+            (&["v -wi------- 1 llv=v"], json!({}), "lvchange -ay -K vg/v"),
+            (&["v -wi-----p- 1 llv=v"], created(json!({})), "a disk that is missing"),
+            (&["p twi-aotz-- 2 meta=74.99"], thin(json!({})), "lvcreate"),
+            (&["p twi-aotz-- 2 meta=75"], thin(json!({})), "PoolFull(MetadataFull"),
+            (&["p twi-aotzD- 2"], thin(json!({})), "PoolFull(DataFull"),
             (&["v twi-a-tz-- 1"], json!({}), "not a thick volume"),
             (&[POOL], thin(json!({"size": "100%"})), "lvcreate -ay -T vg/p -n v -V 3145728k"),
             (&[POOL, "w Vwi-a-tz-- 2 pool=p"], thin(json!({"size": "1025Mi"})), "NoSpace"),
@@ -194,6 +240,36 @@ mod tests {
                 thin(json!({})),
                 "belongs to LVMLogicalVolumeSnapshot s",
             ),
+        ] {
+            assert_has(&plan(&Node::with_group(volumes), patch), expected);
+        }
+    }
+
+    #[test]
+    fn a_zeroed_volume_gains_only_space_that_was_cleared() {
+        let annotated = |value: &str, patch| {
+            merged(patch, json!({"metadata": {"annotations": {ZEROED_ANNOTATION: value}}}))
+        };
+        let zeroed = |size: &str| annotated("true", json!({"spec": {"size": size}}));
+        let (volume, blank) = ("v -wi-a----- 1 llv=v", "v+blank -wi-a----- 2 llv=v");
+        for (volumes, patch, expected) in [
+            (&[][..], zeroed("2Gi"), "lvcreate -ay -n vg/v+blank -L 2097152k"),
+            (&[], zeroed("10Gi"), "NoSpace"),
+            (&[blank], zeroed("2Gi"), "Fill { bytes: 2147483648, extend_to: None }"),
+            (&[blank], zeroed("3Gi"), "Remove"),
+            (&["v+blank -wi------- 2 llv=v"], zeroed("2Gi"), "lvchange -ay -K vg/v+blank"),
+            (&["v+blank -wi-a----- 2"], zeroed("2Gi"), "lvcreate"),
+            (&["v+blank -wi-a----- 9 llv=v"], zeroed("9Gi"), "Fill"),
+            (&[volume], zeroed("1Gi"), "Created 1Gi"),
+            (&[volume], zeroed("3Gi"), "lvcreate -ay -n vg/v+blank -L 2097152k"),
+            (&[volume, blank], zeroed("3Gi"), "extend_to: Some(3221225472)"),
+            (&[volume, blank], zeroed("1Gi"), "Remove"),
+            (&[volume, blank], json!({"spec": {"size": "3Gi"}}), "Remove"),
+            (&[POOL], annotated("true", thin(json!({}))), "lvcreate -ay -T vg/p -n v "),
+            (&["p twi-aot--- 2"], annotated("true", thin(json!({}))), "lvchange -Z y vg/p"),
+            (&["p twi-aot--- 2"], annotated("false", thin(json!({}))), "lvcreate"),
+            (&[], annotated("yes", json!({})), "must be"),
+            (&[], annotated("true", json!({"spec": {"thick": {"contiguous": true}}})), "contiguous"),
         ] {
             assert_has(&plan(&Node::with_group(volumes), patch), expected);
         }

@@ -18,7 +18,12 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "headroom.labels" (list . "agent") | nindent 8 }}
+        {{- $own := include "headroom.labels" (list . "agent") | fromYaml }}
+        {{- if or $agent.externalController (has "--external-controller" ($agent.extraArgs | default list)) }}
+        {{- /* Deckhouse's controller finds a node's agent by this label. */}}
+        {{- $own = set $own "app" "sds-node-configurator" }}
+        {{- end }}
+        {{- merge $own ($agent.podLabels | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -41,6 +46,9 @@ spec:
           args:
             - agent
             - --command-prefix=nsenter -t 1 -m -u -i -n -p --
+            {{- if and $agent.externalController (not (has "--external-controller" ($agent.extraArgs | default list))) }}
+            - --external-controller
+            {{- end }}
             {{- with $agent.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -21,12 +21,22 @@ rules:
     verbs: [list, watch]
   - apiGroups: [storage.deckhouse.io]
     resources: [lvmvolumegroups]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmvolumegroupsets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
   - apiGroups: [storage.deckhouse.io]
     resources: [lvmlogicalvolumes, lvmlogicalvolumesnapshots]
     verbs: [get, list, watch, patch]
   - apiGroups: [storage.deckhouse.io]
-    resources: [lvmvolumegroups/status, lvmlogicalvolumes/status, lvmlogicalvolumesnapshots/status]
+    resources:
+      - lvmvolumegroups/status
+      - lvmvolumegroupsets/status
+      - lvmlogicalvolumes/status
+      - lvmlogicalvolumesnapshots/status
     verbs: [update]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -39,4 +49,20 @@ metadata:
   labels:
     {{- include "headroom.labels" (list . "agent") | nindent 4 }}
 {{ include "headroom.binding" (list . "ClusterRole" $role $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "headroom.metadata" (list . "agent" $name) | nindent 2 }}
+# Each agent's Lease is named after its node, so the names cannot be listed here.
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "headroom.metadata" (list . "agent" $name) | nindent 2 }}
+{{ include "headroom.binding" (list . "Role" $name $name) }}
 {{- end }}

@@ -107,3 +107,29 @@ kind: RoleBinding
 metadata:
   {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
 {{ include "headroom.binding" (list . "Role" $name $name) }}
+{{- if or (has $local $drivers) (has $replicated $drivers) (has "lvm.headroom.dev" $drivers) (.Values.csi | default dict).enabled }}
+---
+# To mark the groups of a node agent that is gone. It does not depend on agent.enabled, since the agent may have been
+# uninstalled. This is the service's only write outside its namespace, and it works without it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}:overseer
+  labels:
+    {{- include "headroom.labels" (list . "extender") | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [storage.deckhouse.io]
+    resources: [lvmvolumegroups/status]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}:overseer
+  labels:
+    {{- include "headroom.labels" (list . "extender") | nindent 4 }}
+{{ include "headroom.binding" (list . "ClusterRole" (printf "%s:overseer" $clusterName) $name) }}
+{{- end }}

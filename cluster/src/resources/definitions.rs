@@ -9,6 +9,7 @@ use kube::CustomResourceExt;
 use kube::api::ObjectMeta;
 
 use super::block_device::{BlockDevice, BlockDeviceFilter};
+use super::group_set::LVMVolumeGroupSet;
 use super::logical_volume::LVMLogicalVolume;
 use super::snapshot::LVMLogicalVolumeSnapshot;
 use super::volume_group::LVMVolumeGroup;
@@ -24,6 +25,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         LVMVolumeGroup::crd(),
         LVMLogicalVolume::crd(),
         LVMLogicalVolumeSnapshot::crd(),
+        LVMVolumeGroupSet::crd(),
     ];
     all.iter_mut()
         .flat_map(|definition| &mut definition.spec.versions)

@@ -10,6 +10,7 @@
 
 mod block_device;
 mod definitions;
+mod group_set;
 mod logical_volume;
 mod schema;
 mod snapshot;
@@ -19,6 +20,10 @@ pub use block_device::{
     BlockDevice, BlockDeviceFilter, BlockDeviceFilterSpec, BlockDeviceSpec, BlockDeviceStatus,
 };
 pub use definitions::{definitions, foreign_definitions};
+pub use group_set::{
+    CreatedGroup, GroupTemplate, LVMVolumeGroupSet, LVMVolumeGroupSetSpec, LVMVolumeGroupSetStatus, SetPhase,
+    SetStrategy, TemplateMetadata,
+};
 pub use logical_volume::{
     LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, NO_SPACE_REASON, SourceKind,
     ThickOptions, ThinOptions, VolumeCleanup, VolumePhase, VolumeSource, VolumeType, ZEROED_ANNOTATION,

@@ -47,12 +47,12 @@ impl JsonSchema for SpecSize {
     }
 }
 
-/// Selects BlockDevices by their labels.
+/// Selects BlockDevices or Nodes by their labels.
 // Not `LabelSelector`: a group's schema requires no field of an expression, so all must be optional here.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeviceSelector {
-    /// Labels that a device must have.
+    /// Labels that must all be there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub match_labels: Option<BTreeMap<String, String>>,
     /// Expressions that must all hold.

@@ -150,7 +150,7 @@ pub enum GroupPhase {
     Pending,
     /// It works.
     Ready,
-    /// A command or a scan failed, a disk is missing, or the agent was stopped.
+    /// A command or a scan failed, a disk is missing, or the agent is gone.
     NotReady,
     /// It was deleted, and something holds it back.
     Terminating,

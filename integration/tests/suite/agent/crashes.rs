@@ -12,7 +12,7 @@ use super::node::{CHANGES, Node, condition, copying};
 
 /// Kills the agent just before each change and again just after it, until each object is Ready or, if
 /// deleted, gone. Returns the commands that were run.
-async fn crash_until_settled(node: &mut Node, objects: &[&Value]) -> Result<Vec<String>> {
+pub async fn crash_until_settled(node: &mut Node, objects: &[&Value]) -> Result<Vec<String>> {
     let mut ran = Vec::new();
     for fault in [Fault::StallBefore, Fault::StallAfter].into_iter().cycle().take(40) {
         node.guest.inject(&CHANGES, fault)?;

@@ -3,8 +3,11 @@
 mod cleanup;
 mod crashes;
 mod discovery;
+mod faults;
+mod fleet;
 mod groups;
 mod node;
 mod safety;
 mod volumes;
 mod whole_way;
+mod zeroing;

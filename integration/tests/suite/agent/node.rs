@@ -16,9 +16,9 @@ use tokio::sync::{Mutex, OnceCell, SemaphorePermit};
 
 pub const MANAGED: &str = "storage.deckhouse.io/enabled=true";
 /// The LVM commands that change something.
-pub const CHANGES: [&str; 10] = [
+pub const CHANGES: [&str; 11] = [
     "vgcreate", "vgextend", "vgchange", "vgremove", "pvresize", "pvremove", "lvcreate", "lvextend",
-    "lvchange", "lvremove",
+    "lvchange", "lvremove", "lvrename",
 ];
 
 /// A change to a filter makes every test's agent scan. A test that cannot bear that takes turns with those that cause it.
@@ -42,26 +42,35 @@ async fn plane() -> Result<&'static (ControlPlane, PathBuf)> {
     static PLANE: OnceCell<Result<(ControlPlane, PathBuf)>> = OnceCell::const_new();
     let start = async || {
         let plane = ControlPlane::start().await?;
-        let mut helm = plane.command("helm")?;
-        helm.args(["template", concat!(env!("CARGO_MANIFEST_DIR"), "/../chart"), "--set=agent.enabled=true"]);
-        let rendered = helm.arg("--show-only=templates/agent/rbac.yaml").output()?;
-        ensure!(rendered.status.success(), "{}", String::from_utf8_lossy(&rendered.stderr));
-        let documents = definitions::parse_yaml(str::from_utf8(&rendered.stdout)?)?;
-        let rules = documents.iter().find_map(|document| document["rules"].as_array()).context("no role")?;
-        let kubeconfig = plane.restricted_user("agent", "default", rules).await?;
+        let kubeconfig = plane.restricted_user("agent", "default", &chart_rules(&plane, "agent")?).await?;
         Ok((plane, kubeconfig))
     };
     PLANE.get_or_init(start).await.as_ref().map_err(|error| anyhow!("{error:#}"))
 }
 
+/// The rules of all the roles that the chart gives a component.
+pub fn chart_rules(plane: &ControlPlane, component: &str) -> Result<Vec<Value>> {
+    let mut helm = plane.command("helm")?;
+    helm.args(["template", concat!(env!("CARGO_MANIFEST_DIR"), "/../chart"), "--set=agent.enabled=true"]);
+    let rendered = helm.arg(format!("--show-only=templates/{component}/rbac.yaml")).output()?;
+    ensure!(rendered.status.success(), "{}", String::from_utf8_lossy(&rendered.stderr));
+    let documents = definitions::parse_yaml(str::from_utf8(&rendered.stdout)?)?;
+    Ok(documents.iter().filter_map(|document| document["rules"].as_array()).flatten().cloned().collect())
+}
+
 impl Node {
     /// Boots the guest, without an agent yet. `None` where there can be no guest, except in CI.
     pub async fn boot(test: &str, disks: &[i64]) -> Result<Option<Self>> {
+        Self::boot_with_4kn(test, disks, &[]).await
+    }
+
+    /// The same, where the disks of these numbers have sectors of 4096 bytes.
+    pub async fn boot_with_4kn(test: &str, disks: &[i64], numbers: &[usize]) -> Result<Option<Self>> {
         if !guest::is_available_to(&format!("the agent test {test:?}"))? {
             return Ok(None);
         }
         let turn = heavy_turn().await;
-        let ((plane, kubeconfig), guest) = tokio::try_join!(plane(), Guest::boot(disks))?;
+        let ((plane, kubeconfig), guest) = tokio::try_join!(plane(), Guest::boot_with_4kn(disks, numbers))?;
         let scene = Scene::on(plane, test).await?;
         let name = scene.add_nodes(1).await?.remove(0);
         let (probes, metrics) = (Client::plain(free_port()?), Client::plain(free_port()?));
@@ -129,6 +138,12 @@ impl Node {
     pub async fn make(&self, object: Value) -> Result<Value> {
         self.scene.cluster.create(&object).await?;
         self.until_condition(&object, "Ready", "True", "").await
+    }
+
+    /// Has the agent scan, and go over this group and its volumes.
+    pub async fn trigger(&self, group: &Value) -> Result<()> {
+        let label = json!({"metadata": {"labels": {"storage.deckhouse.io/update-trigger": "1"}}});
+        self.scene.cluster.patch(group, label).await.map(drop)
     }
 
     /// Waits until the object's status has these fields, and perhaps more.

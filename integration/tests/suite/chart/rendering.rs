@@ -32,6 +32,8 @@ fn the_definitions_and_the_version_are_the_binarys() -> Result<()> {
 fn permissions_follow_the_drivers() -> Result<()> {
     let granted = |driver: &str| {
         let rendered = render(json!({"drivers": [driver]}))?;
+        let may_mark_groups = find(&rendered, "ClusterRole", "headroom.default:overseer").is_ok();
+        assert_eq!(may_mark_groups, driver == objects::LOCAL_DRIVER, "{driver}");
         let rules = items(&find(&rendered, "ClusterRole", "headroom.default")?["rules"]);
         let resources = rules.flat_map(|rule| {
             assert!(
@@ -184,4 +186,25 @@ fn values_that_cannot_work_are_refused_by_name() {
         let complaint = render(values.clone()).map(drop).expect_err(&values.to_string()).to_string();
         assert!(complaint.contains(named), "{values}: {complaint}");
     }
+}
+
+#[test]
+fn deckhouses_controller_can_find_an_agent_that_relies_on_it() -> Result<()> {
+    const FLAG: &str = "--external-controller";
+    for (agent, is_external) in [
+        (json!({}), false),
+        (json!({"externalController": true}), true),
+        (json!({"extraArgs": [FLAG]}), true),
+        (json!({"externalController": true, "extraArgs": [FLAG]}), true),
+    ] {
+        let labels = json!({"team": "storage", "app.kubernetes.io/component": "other"});
+        let rendered = render(json!({"agent": agent.with(json!({"enabled": true, "podLabels": labels}))}))?;
+        let pod = &find(&rendered, "DaemonSet", "headroom-agent")?["spec"]["template"];
+        let labels = &pod["metadata"]["labels"];
+        assert_eq!(labels["app"], json!(is_external.then_some("sds-node-configurator")));
+        assert_eq!([&labels["team"], &labels["app.kubernetes.io/component"]], ["storage", "agent"]);
+        let flags = items(&pod["spec"]["containers"][0]["args"]).filter(|flag| *flag == FLAG);
+        assert_eq!(flags.count(), usize::from(is_external));
+    }
+    Ok(())
 }
