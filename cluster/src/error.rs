@@ -1,5 +1,6 @@
 //! Why an object cannot be turned into facts. Each message starts with the path of the field to blame.
 
+use crate::csi_class::ParameterError;
 use crate::lenient::JsonError;
 use crate::quantity::QuantityError;
 use crate::selector::InvalidOperator;
@@ -29,6 +30,8 @@ pub(crate) enum ObjectError {
 pub(crate) enum ClassError {
     #[error("annotation {key}: {why}")]
     Annotation { key: &'static str, why: String },
+    #[error(transparent)]
+    Parameter(#[from] ParameterError),
     #[error("parameter {0} is missing")]
     MissingParameter(&'static str),
     #[error("parameter {key}: {source}")]

@@ -8,6 +8,8 @@ pub mod admission;
 mod builtin;
 #[doc(hidden)]
 pub mod census;
+#[doc(hidden)]
+pub mod csi_class;
 mod drivers;
 pub mod dump;
 mod error;
@@ -19,6 +21,8 @@ pub mod follow;
 pub mod go_syntax;
 pub mod inquiry;
 mod kind;
+#[doc(hidden)]
+pub mod label_query;
 pub mod lenient;
 mod metadata;
 #[doc(hidden)]

@@ -132,6 +132,9 @@ pub struct ClassDetails {
     pub rejects_clones: Option<&'static str>,
     /// Why it rejects every restore.
     pub rejects_restores: Option<&'static str>,
+    /// Its driver asks the reservation API which of a node's pools to use, and takes the first of the answer. It
+    /// makes a clone or a restore in the pool of its source.
+    pub asks_for_pool: bool,
     /// A clone or a restore can be made on any node.
     pub restores_anywhere: bool,
     /// Its `volumeBindingMode` is `Immediate`, so a volume is made before any node is judged.

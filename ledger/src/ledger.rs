@@ -70,7 +70,9 @@ impl Ledger {
 
     /// Says that every kind has been listed once, and derives the holds and the free space.
     pub fn finish_listing(&mut self, now: Time) {
-        self.transaction(now, intake::finish_listing);
+        if self.transaction(now, intake::finish_listing) {
+            self.transaction(now, intake::choose_pinned_pools);
+        }
     }
 
     /// The capacities that a successor cannot tell from a report while the pool has new volumes, in a set order.

@@ -11,15 +11,16 @@ use headroom_ledger::facts::{
 use serde::Deserialize;
 use uuid::fmt::Hyphenated;
 
+use super::headroom;
 use super::pools_and_volumes::{DEFAULT_EXTENT, report, snapshot_volume, volume_facts};
 use crate::builtin::volume_snapshot::handle_link;
 use crate::error::{ClassError, ObjectError};
 use crate::kind::{Api, Context, Facts, Kind, Necessity, Resource, Stage};
 use crate::lenient::{Quantity, Text};
-use crate::metadata::Metadata;
+use crate::metadata::{LABELS, Metadata, TextMap};
 use crate::provisioners::Module;
 use crate::quantity::BytesOrPercent;
-use crate::shape::object_fields;
+use crate::shape::{Shape, Shaped, object_fields};
 use crate::storage_class::StorageClass;
 use crate::text;
 
@@ -116,7 +117,7 @@ fn placement(class: &StorageClass) -> Result<(Placement, Sizing), ClassError> {
 
 object_fields! {
     struct Group { metadata = "metadata": Named, status = "status": GroupStatus }
-    struct Named { name = "name": Text }
+    struct Named { name = "name": Text, labels = "labels": TextMap }
     struct GroupStatus {
         phase = "phase": String,
         nodes = "nodes": Vec<GroupNode>,
@@ -163,6 +164,7 @@ impl Resource for Group {
         let reach = Reach::Nodes(status.nodes.iter().map(|node| node.name.0.clone()).collect());
         let pool = |thin_pool, total: i64, free| PoolReport {
             ready: status.phase == "Ready",
+            tags: headroom::tags(context.drivers, &metadata.labels, thin_pool),
             total: Some(total.max(0)),
             extent: Some(status.extent.if_positive().unwrap_or(DEFAULT_EXTENT)),
             ..report(pool_name(&metadata.name, thin_pool), reach.clone(), free, REPORT_LAG)
@@ -192,6 +194,11 @@ impl Resource for Group {
 
     fn removal(context: &Context<'_>) -> Facts {
         vec![(context.id, Fact::Report(Vec::new()))]
+    }
+
+    fn fields_read() -> Shape {
+        // Any label may be one that a class of Headroom's own driver selects by.
+        Self::shape().with(LABELS, Shape::all_keys())
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod capacity;
 pub(crate) mod deckhouse;
 mod drbd;
+mod headroom;
 mod openebs;
 mod pools_and_volumes;
 pub(crate) mod registry;

@@ -1,12 +1,13 @@
 //! Which module and which kinds serve a provisioner. A new driver is one more row here.
 
-use super::{capacity, deckhouse, openebs, replicated, topolvm};
+use super::{capacity, deckhouse, headroom, openebs, replicated, topolvm};
 use crate::builtin::claim::CLAIMS;
 use crate::builtin::class::STORAGE_CLASSES;
 use crate::builtin::node::{CSI_NODES, NODES};
 use crate::builtin::persistent_volume::PERSISTENT_VOLUMES;
 use crate::builtin::pod::PODS;
 use crate::builtin::volume_snapshot::{VOLUME_SNAPSHOT_CONTENTS, VOLUME_SNAPSHOTS};
+use crate::csi_class;
 use crate::kind::Kind;
 use crate::provisioners::{Drivers, Module};
 
@@ -19,7 +20,8 @@ struct Native {
     kinds: &'static [&'static Kind],
 }
 
-static NATIVE: [Native; 5] = [
+static NATIVE: [Native; 6] = [
+    Native { provisioner: csi_class::DRIVER, module: &headroom::MODULE, kinds: deckhouse::KINDS },
     Native { provisioner: deckhouse::PROVISIONER, module: &deckhouse::MODULE, kinds: deckhouse::KINDS },
     Native { provisioner: replicated::PROVISIONER, module: &replicated::MODULE, kinds: replicated::KINDS },
     Native { provisioner: topolvm::PROVISIONER, module: &topolvm::MODULE, kinds: topolvm::KINDS },

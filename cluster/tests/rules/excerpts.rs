@@ -45,6 +45,8 @@ fn objects_with_keys() -> Vec<Value> {
         network_volume("a", LOCAL, 1)
             .labelled("any", "label")
             .annotated("volume.beta.kubernetes.io/storage-class", "c"),
+        group("labelled", "n", 1, 1).labelled("any", "label"),
+        class("own", "lvm.headroom.dev").parameter("groups", "any=label").parameter("thinPool", "tp"),
         class("openebs", OPENEBS)
             .parameter("VolGroup", "vg")
             .parameter("vgpattern", "v")
@@ -99,7 +101,7 @@ fn nothing_else_is_kept() {
     let mut with_secrets = objects.clone();
     for object in &mut with_secrets {
         *object = object.take().annotated("note", "HUNTER2");
-        if object["kind"] != "Node" && object["kind"] != "PersistentVolume" {
+        if !["Node", "PersistentVolume", "LVMVolumeGroup"].iter().any(|kind| object["kind"] == *kind) {
             *object = object.take().labelled("team", "HUNTER2");
         }
         plant_secrets(object);

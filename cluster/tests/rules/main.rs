@@ -14,6 +14,7 @@ mod holds;
 mod limits;
 mod manual;
 mod objects;
+mod own_driver;
 mod parsers;
 mod populators;
 mod replicated;

@@ -149,7 +149,7 @@ fn beside_volume(
         };
         pools.retain(|&pool| !inventory.reports()[pool].nodes.iter().all(is_ruled_out));
     }
-    if class.placement.clones_into_source_pool() && !pools.is_empty() {
+    if (class.placement.clones_into_source_pool() || class.details.asks_for_pool) && !pools.is_empty() {
         return match pool_rejection(inventory, record, class, volume, &pools) {
             Some(why) => Origin::Rejected(why.into()),
             None => Origin::Pools(pools),
@@ -179,10 +179,13 @@ fn pool_rejection(
     }
     let pool = &inventory.reports()[*pools.first()?];
     pool.report()?;
-    match pool.group {
-        None => Some(NOT_THIN),
-        Some(group) if inventory.classes().lists_group(record.class()?, group) => None,
-        Some(_) => Some("the Storage Class does not list the source's volume group"),
+    match (pool.group, &class.placement) {
+        (None, _) => Some(NOT_THIN),
+        (Some(_), Placement::Tightest(pattern)) => {
+            (!pool.has_tag(&*pattern.0)).then_some("the Storage Class does not select the source's thin pool")
+        }
+        (Some(group), _) if inventory.classes().lists_group(record.class()?, group) => None,
+        (Some(_), _) => Some("the Storage Class does not list the source's volume group"),
     }
 }
 

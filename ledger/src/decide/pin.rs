@@ -92,13 +92,16 @@ impl Pinning<'_> {
         }
     }
 
-    /// The pool that the driver's controller has reserved; else the one that the pin has; else the tightest.
+    /// The pool that the driver's controller has reserved; else the one that the pin has; else the one that was promised,
+    /// if the driver will follow that; else the tightest.
     fn one_of(&self, class: &KnownClass, pools: &[PoolId], size: Bytes) -> Option<PoolId> {
         let is_reserved = |pool: &PoolId| self.hold().is_some_and(|hold| hold.narrowed_in(*pool).is_some());
         let held = self.held_pools();
         let known =
             pools.iter().copied().find(is_reserved).or(pools.iter().copied().find(|it| held.contains(it)));
-        known.or_else(|| {
+        let is_promised = |pool: &PoolId| self.hold().is_some_and(|hold| hold.is_promised_in(*pool));
+        let promised = pools.iter().copied().find(is_promised).filter(|_| class.details.asks_for_pool);
+        known.or(promised).or_else(|| {
             let balances = Balances::without(self.state, [self.id.into()]);
             balances.tightest(Some(class), pools, size, |_, balance| balance.available_ignoring_offers())
         })

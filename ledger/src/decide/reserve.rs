@@ -34,6 +34,9 @@ pub(crate) fn grant(state: &State, id: HoldId, size: Bytes, pools: &[impl AsRef<
     let class = class_for(state, id);
     let charged = charged_sizes(state, state.inventory().volume_for(id));
     let scale = Scale::new(state.settings().strategy, state.settings().divisor);
+    // The pool that the scheduler's answer rests on comes first, so that the volume goes where it was promised.
+    let hold = state.holds().get(id).filter(|_| class.is_some_and(|class| class.details.asks_for_pool));
+    let is_promised = |pool| hold.is_some_and(|hold| hold.is_promised_in(pool));
     let (mut ranked, mut sizes) = (Vec::new(), PoolSizes::default());
     for (index, name) in pools.iter().enumerate() {
         let Some(pool) = reports.find(name.as_ref()).filter(|&pool| reports[pool].is_ready()) else {
@@ -50,8 +53,8 @@ pub(crate) fn grant(state: &State, id: HoldId, size: Bytes, pools: &[impl AsRef<
         }
         let left = percent_left(&balance, if has_the_volume { Bytes::ZERO } else { size });
         let score = scale.score(scale.heeding_usage(left, state.pools().outlook(pool).written));
-        ranked.push((Grant { index, score }, balance.available()));
+        ranked.push((Grant { index, score }, is_promised(pool), balance.available()));
     }
-    ranked.sort_by_key(|&(grant, available)| Reverse((grant.score, available)));
-    Granted { grants: ranked.into_iter().map(|(grant, _)| grant).collect(), sizes }
+    ranked.sort_by_key(|&(grant, is_promised, available)| Reverse((is_promised, grant.score, available)));
+    Granted { grants: ranked.into_iter().map(|(grant, ..)| grant).collect(), sizes }
 }

@@ -94,6 +94,13 @@ impl Hold {
         firm.chain(&self.reservation).chain(offer)
     }
 
+    /// Whether the claim's pin has this pool, or what led up to the pin does: the guard's admission or the offer.
+    pub fn is_promised_in(&self, pool: PoolId) -> bool {
+        let parts =
+            [self.derived.as_ref(), self.admitted.as_ref(), self.offer.as_ref().map(|offer| &offer.part)];
+        parts.into_iter().flatten().any(|part| !part.expired && part.sizes.contains(pool))
+    }
+
     pub fn mark_numbers(&self, used: &mut NumbersInUse) {
         self.parts().for_each(|part| part.sizes.mark_numbers(used));
         used.mark_pools(self.covered.iter().copied());

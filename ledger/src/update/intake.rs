@@ -1,8 +1,11 @@
 //! Where facts come in: from a watcher, or from a direct read that is ahead of it.
 
+use std::cmp::Reverse;
+
 use super::{charging, claims, implied, refresh, snapshots, topology, volumes};
 use crate::details::Details;
-use crate::facts::{Change, Fact, Feature, Mounts};
+use crate::facts::{Change, Fact, Feature, Mounts, Placement};
+use crate::holds::part::HoldState;
 use crate::id::{ClaimId, ClassId, Id, PodId, VolumeId};
 use crate::inventory::Inventory;
 use crate::inventory::direct_reads::Readable;
@@ -62,10 +65,10 @@ pub(crate) fn forget_claim_versions(tx: &mut Transaction<'_>) {
     tx.direct_reads_mut().forget_claim_deletions();
 }
 
-/// Derives everything that waited for the first listing to end.
-pub(crate) fn finish_listing(tx: &mut Transaction<'_>) {
+/// Derives everything that waited for the first listing to end. Returns whether it was the first.
+pub(crate) fn finish_listing(tx: &mut Transaction<'_>) -> bool {
     if tx.inventory().is_listed() {
-        return;
+        return false;
     }
     tx.inventory_mut().set_listed();
     for claim in tx.inventory().claims().ids() {
@@ -76,6 +79,24 @@ pub(crate) fn finish_listing(tx: &mut Transaction<'_>) {
             implied::follow_persistent_volume(tx, volume);
         }
     }
+    true
+}
+
+/// No pool has its figures until the listing's transaction has ended, so a pin that had several to choose from chose
+/// blindly. Each chooses again, the largest first.
+pub(crate) fn choose_pinned_pools(tx: &mut Transaction<'_>) {
+    let mut pins =
+        tx.holds().ids_where(|hold| hold.derived.as_ref().is_some_and(|it| it.state == HoldState::Pinned));
+    pins.retain(|id| {
+        let class =
+            tx.inventory().claims().get(id.as_claim()).and_then(|claim| tx.inventory().class_of(claim));
+        class.is_some_and(|class| matches!(class.placement, Placement::Tightest(_) | Placement::Replicated))
+    });
+    pins.sort_by_key(|&id| {
+        Reverse(tx.holds().get(id).and_then(|hold| hold.derived.as_ref()).map(|pin| pin.size))
+    });
+    pins.iter().for_each(|&id| tx.edit_hold(id, |hold| hold.derived = None));
+    pins.into_iter().for_each(|id| refresh::hold(tx, id));
 }
 
 /// Takes in a fact, whatever is known already.
