@@ -6,6 +6,7 @@ mod completions;
 mod config;
 mod connect;
 mod crds;
+mod csi;
 mod demo;
 mod inspect;
 mod logging;
@@ -40,6 +41,7 @@ enum Command {
     Inspect(inspect::Command),
     Watch(watch::Args),
     Agent(agent::Args),
+    Csi(csi::Args),
     Certs(certs::Args),
     SchedulerConfig(scheduler_config::Args),
     Completions(completions::Args),
@@ -55,6 +57,7 @@ impl Command {
             Self::Demo(args) => demo::run(args).await,
             Self::Watch(args) => watch::run(args).await,
             Self::Agent(args) => agent::run(args).await,
+            Self::Csi(args) => csi::run(args).await,
             Self::Certs(args) => certs::run(args).await,
             Self::SchedulerConfig(args) => scheduler_config::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
