@@ -1,5 +1,5 @@
-# The service:    docker build -t headroom .
-# The node agent: docker build -t headroom-agent --target agent .
+# The service and the CSI controller:       docker build -t headroom .
+# The node agent and the CSI driver's node: docker build -t headroom-agent --target agent .
 
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
@@ -9,7 +9,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --package headroom \
     && cp target/release/headroom /headroom
 
-# The agent runs the host's LVM through nsenter, which this base has. It needs root for that.
+# These pods run the host's LVM, mkfs and mount through nsenter, which this base has. They need root for that.
 FROM docker.io/library/debian:12-slim AS agent
 # Debian withdraws superseded versions, so a pinned one would break the build.
 # hadolint ignore=DL3008

@@ -11,6 +11,7 @@ fullnameOverride: ""
 clusterDomain: cluster.local
 
 # The provisioners whose claims Headroom holds space for. Its permissions follow this list.
+# csi.enabled adds lvm.headroom.dev.
 drivers:
   - local.csi.storage.deckhouse.io
   - replicated.csi.storage.deckhouse.io
@@ -28,7 +29,7 @@ resources:
   limits:
     memory: 256Mi
 
-# These apply to the service, the bundled scheduler and the certificate Jobs.
+# These apply to the service, the bundled scheduler, the CSI controller and the certificate Jobs.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
@@ -99,11 +100,12 @@ tls:
 
 crds:
   # Install the LVM resource definitions. Deckhouse has its own. They stay after an uninstall.
-  install: false
+  # null means whenever csi.enabled is set.
+  install: null
 
 networkPolicy:
   enabled: false
-  # NetworkPolicy peers that may call the API, besides the replicas and the bundled scheduler.
+  # NetworkPolicy peers that may call the API, besides the replicas, the bundled scheduler and the CSI controller.
   # A scheduler on the host's network needs an ipBlock.
   apiFrom: []
   # Peers that may call the guard's port. Empty means everyone; the API server needs an ipBlock.
@@ -129,6 +131,44 @@ monitoring:
     enabled: false
     labels:
       grafana_dashboard: "1"
+
+# The CSI driver lvm.headroom.dev, which turns claims into mounted volumes. It brings the agent with it, and its
+# node pods take the agent's image, nodeSelector, tolerations and priorityClassName.
+csi:
+  enabled: false
+  # A class of thick ext4 volumes in any group. An empty name makes none.
+  storageClass:
+    name: headroom
+    # Use it for claims that name no class.
+    default: false
+  # Run csi-snapshotter. The cluster must have the VolumeSnapshot definitions and their controller.
+  snapshots: false
+  # The kubelet's --root-dir.
+  kubeletDir: /var/lib/kubelet
+  # Of the controller. Each sidecar elects a leader.
+  replicas: 2
+  # For each container. No memory limit: mkfs counts against it, and the sidecars grow with the cluster.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  images:
+    provisioner:
+      repository: registry.k8s.io/sig-storage/csi-provisioner
+      tag: v6.2.1
+      pullPolicy: IfNotPresent
+    resizer:
+      repository: registry.k8s.io/sig-storage/csi-resizer
+      tag: v2.1.0
+      pullPolicy: IfNotPresent
+    snapshotter:
+      repository: registry.k8s.io/sig-storage/csi-snapshotter
+      tag: v8.6.0
+      pullPolicy: IfNotPresent
+    registrar:
+      repository: registry.k8s.io/sig-storage/csi-node-driver-registrar
+      tag: v2.17.0
+      pullPolicy: IfNotPresent
 
 # The node agent, which runs LVM on each node. Leave it off where Deckhouse runs its own.
 agent:

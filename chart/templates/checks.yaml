@@ -28,3 +28,10 @@
 {{- if and (not $guard.enabled) (eq $guard.resizes "deny") -}}
 {{- fail "guard.resizes=deny needs guard.enabled" -}}
 {{- end -}}
+{{- $csi := include "headroom.csi" . | fromJson -}}
+{{- if and $csi.snapshots (not $csi.enabled) -}}
+{{- fail "csi.snapshots needs csi.enabled" -}}
+{{- end -}}
+{{- if and $csi.storageClass.default (not (and $csi.enabled $csi.storageClass.name)) -}}
+{{- fail "csi.storageClass.default needs csi.enabled and csi.storageClass.name" -}}
+{{- end -}}

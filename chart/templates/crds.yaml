@@ -1,4 +1,4 @@
-{{- if .Values.crds.install }}
+{{- if include "headroom.hasCrds" . }}
 {{- range regexSplit "(?m)^---\\s*$" (.Files.Get "files/crds.yaml") -1 }}
 {{- with fromYaml . }}
 {{- /* Deleting a definition deletes its objects, and the agent would then remove their volumes. */}}

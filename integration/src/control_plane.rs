@@ -18,6 +18,11 @@ use crate::programs::program;
 use crate::{definitions, objects};
 
 const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
+/// The address of the Service `kubernetes`, by which pods call the API server.
+const SERVICE_ADDRESS: &str = "10.96.0.1";
+/// Each of these plugins waits for a controller.
+const WITHOUT_CONTROLLERS: &str =
+    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection";
 
 /// A control plane with the storage CRDs, no kubelet and no controller-manager.
 ///
@@ -48,7 +53,8 @@ impl ControlPlane {
 
     /// As [`ControlPlane::start`], with more flags for the API server.
     #[doc(hidden)]
-    pub async fn start_with(more_flags: Vec<String>) -> Result<Self> {
+    pub async fn start_with(mut more_flags: Vec<String>) -> Result<Self> {
+        more_flags.push(WITHOUT_CONTROLLERS.into());
         let plane = Self::launch(more_flags).await?;
         plane.cluster().await?.install(&definitions::for_tests()?).await?;
         Ok(plane)
@@ -56,13 +62,14 @@ impl ControlPlane {
 
     /// Starts a control plane with no CRDs.
     pub async fn start_bare() -> Result<Self> {
-        Self::launch(Vec::new()).await
+        Self::launch(vec![WITHOUT_CONTROLLERS.into()]).await
     }
 
-    async fn launch(more_flags: Vec<String>) -> Result<Self> {
+    pub(crate) async fn launch(more_flags: Vec<String>) -> Result<Self> {
         let scratch = Scratch::new()?;
         let authority = Authority::new()?;
-        let identity = authority.issue("localhost", None, &["localhost", "127.0.0.1", "::1"])?;
+        let identity =
+            authority.issue("localhost", None, &["localhost", "127.0.0.1", "::1", SERVICE_ADDRESS])?;
         authority.write_secret(&identity, scratch.path())?;
         let etcd_url = format!("http://127.0.0.1:{}", free_port()?);
         let mut plane = Self {
@@ -127,6 +134,18 @@ impl ControlPlane {
 
     pub(crate) fn kubeconfig_through(&self, url: &str) -> Result<PathBuf> {
         self.write_kubeconfig(&self.admin, "default", url)
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// A kubeconfig for a user of another machine, to whom the API server is at `url`.
+    pub(crate) fn kubeconfig_at(&self, url: &str, user: &str, group: Option<&str>) -> Result<String> {
+        let file = self.write_kubeconfig(&self.authority.issue(user, group, &[])?, "default", url)?;
+        let mut config: Value = serde_json::from_slice(&std::fs::read(file)?)?;
+        config["clusters"][0]["cluster"]["tls-server-name"] = json!("localhost");
+        Ok(config.to_string())
     }
 
     pub(crate) fn admin_client(&self) -> Result<Client> {
@@ -213,8 +232,6 @@ impl ControlPlane {
             "--audit-log-path=audit.log",
             "--allow-privileged=true",
             "--enable-priority-and-fairness=false",
-            // Each of these waits for a controller that does not run here.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         ]);
         command.args(&self.more_flags);
         Process::spawn(&mut command, &self.scratch.path().join("kube-apiserver.log"))

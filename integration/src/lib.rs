@@ -13,6 +13,8 @@ pub mod definitions;
 pub mod full_size;
 pub mod guest;
 mod https;
+#[doc(hidden)]
+pub mod node;
 pub mod objects;
 mod pki;
 mod ports;

@@ -1,4 +1,4 @@
-{{- if .Values.agent.enabled -}}
+{{- if include "headroom.hasAgent" . -}}
 {{- $name := printf "%s-agent" (include "headroom.name" .) -}}
 {{- $agent := .Values.agent -}}
 apiVersion: apps/v1

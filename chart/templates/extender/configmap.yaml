@@ -4,7 +4,7 @@
   "health-probe-bind-address" ":8081"
   "cert-file" "/etc/headroom/tls/tls.crt"
   "key-file" "/etc/headroom/tls/tls.key"
-  "drivers" .Values.drivers
+  "drivers" (include "headroom.drivers" . | fromJsonArray)
   "namespace" .Release.Namespace
   "instance" $name
 -}}

@@ -12,7 +12,7 @@ spec:
     - ports:
         - port: 8099
       from:
-        {{- range list "extender" "scheduler" }}
+        {{- range list "extender" "scheduler" (include "headroom.hasCsi" . | replace "true" "csi-controller") | compact }}
         - podSelector:
             matchLabels:
               {{- include "headroom.selector" (list $ .) | nindent 14 }}

@@ -2,7 +2,8 @@
 {{- $clusterName := include "headroom.clusterName" . -}}
 {{- $local := "local.csi.storage.deckhouse.io" -}}
 {{- $replicated := "replicated.csi.storage.deckhouse.io" -}}
-{{- $drivers := .Values.drivers -}}
+{{- $own := "lvm.headroom.dev" -}}
+{{- $drivers := include "headroom.drivers" . | fromJsonArray -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -30,7 +31,7 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots, volumesnapshotcontents]
     verbs: [list, watch]
-  {{- if or (has $local $drivers) (has $replicated $drivers) }}
+  {{- if or (has $local $drivers) (has $replicated $drivers) (has $own $drivers) }}
   - apiGroups: [storage.deckhouse.io]
     resources: [lvmvolumegroups, lvmlogicalvolumes, lvmlogicalvolumesnapshots]
     verbs: [list, watch]
@@ -55,7 +56,7 @@ rules:
     resources: [lvmnodes, lvmvolumes, lvmsnapshots]
     verbs: [list, watch]
   {{- end }}
-  {{- if without $drivers $local $replicated "topolvm.io" "topolvm.cybozu.com" "local.csi.openebs.io" }}
+  {{- if without $drivers $local $replicated $own "topolvm.io" "topolvm.cybozu.com" "local.csi.openebs.io" }}
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csistoragecapacities]
     verbs: [list, watch]
@@ -107,7 +108,7 @@ kind: RoleBinding
 metadata:
   {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
 {{ include "headroom.binding" (list . "Role" $name $name) }}
-{{- if or (has $local $drivers) (has $replicated $drivers) (has "lvm.headroom.dev" $drivers) (.Values.csi | default dict).enabled }}
+{{- if or (has $local $drivers) (has $replicated $drivers) (has $own $drivers) }}
 ---
 # To mark the groups of a node agent that is gone. It does not depend on agent.enabled, since the agent may have been
 # uninstalled. This is the service's only write outside its namespace, and it works without it.

@@ -17,7 +17,7 @@ spec:
       interval: {{ $monitor.interval }}
       # A pool's `node` label must win over one that Prometheus adds for the pod.
       honorLabels: true
-{{- if .Values.agent.enabled }}
+{{- if include "headroom.hasAgent" . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

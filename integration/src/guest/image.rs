@@ -136,10 +136,10 @@ fn furnish(root: &Path) -> Result<()> {
 }
 
 /// apt with this machine's sources, but with lists of its own and nothing counted as installed.
-struct Apt<'a>(&'a Path);
+pub struct Apt<'a>(&'a Path);
 
 impl<'a> Apt<'a> {
-    fn new(folder: &'a Path) -> Result<Self> {
+    pub fn new(folder: &'a Path) -> Result<Self> {
         fs::create_dir_all(folder.join("lists/partial"))?;
         output(Self(folder).command(folder).arg("update"))?;
         Ok(Self(folder))
@@ -172,7 +172,7 @@ impl<'a> Apt<'a> {
     }
 
     /// Unpacks the packages and what they depend on, as far as `is_wanted` takes their file names.
-    fn unpack(&self, packages: &str, root: &Path, is_wanted: fn(&str) -> bool) -> Result<()> {
+    pub fn unpack(&self, packages: &str, root: &Path, is_wanted: fn(&str) -> bool) -> Result<()> {
         let cache = tempfile::tempdir_in(self.0)?;
         let archives = cache.path().join("archives");
         fs::create_dir_all(archives.join("partial"))?;
@@ -194,7 +194,7 @@ impl<'a> Apt<'a> {
     }
 }
 
-fn output(command: &mut Command) -> Result<String> {
+pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(
         output.status.success(),

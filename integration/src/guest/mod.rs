@@ -5,7 +5,7 @@
 
 mod channel;
 mod faults;
-mod image;
+pub(crate) mod image;
 
 use std::fs::File;
 use std::io::Write;
@@ -119,7 +119,7 @@ fn attach_disk(qemu: &mut Command, folder: &Path, name: &str, bytes: i64, sector
     Ok(())
 }
 
-async fn run(port: u16, words: &[&str]) -> Result<String> {
+pub(crate) async fn run(port: u16, words: &[&str]) -> Result<String> {
     let owned: Vec<_> = words.iter().map(ToString::to_string).collect();
     let reply = tokio::task::spawn_blocking(move || channel::call(port, &owned)).await??;
     ensure!(

@@ -65,6 +65,7 @@ fn every_option() -> Value {
         "scheduler": {"weight": 7, "deckhouse": {"preempt": true}},
         "crds": {"install": true},
         "agent": {"enabled": true, "extraArgs": ["--external-controller"], "priorityClassName": "system-node-critical"},
+        "csi": {"enabled": true, "snapshots": true, "storageClass": {"default": true}},
         "networkPolicy": {"enabled": true, "apiFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}], "metricsFrom": [{"podSelector": {}}]},
         "verticalPodAutoscaler": on,
         "monitoring": {"serviceMonitor": {"enabled": true, "labels": {"a": "b"}}, "alerts": on, "dashboard": on},

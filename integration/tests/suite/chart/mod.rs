@@ -2,6 +2,7 @@
 
 mod bundled;
 mod commands;
+mod csi;
 mod deckhouse;
 mod external;
 mod guard;

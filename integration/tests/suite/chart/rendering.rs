@@ -14,7 +14,7 @@ fn printed(args: &[&str]) -> Result<String> {
     Ok(String::from_utf8(headroom_command()?.args(args).output()?.stdout)?)
 }
 
-fn find<'a>(rendered: &'a [Value], kind: &str, name: &str) -> Result<&'a Value> {
+pub fn find<'a>(rendered: &'a [Value], kind: &str, name: &str) -> Result<&'a Value> {
     let found = rendered.iter().find(|it| it["kind"] == kind && objects::name_of(it) == name);
     found.with_context(|| format!("no {kind} {name}"))
 }
@@ -97,7 +97,7 @@ fn webhook_registration(rendered: &[Value]) -> Result<&Value> {
     find(rendered, "ValidatingWebhookConfiguration", "headroom.default")
 }
 
-fn service_config(rendered: &[Value]) -> Result<Value> {
+pub fn service_config(rendered: &[Value]) -> Result<Value> {
     let yaml = text(&find(rendered, "ConfigMap", "headroom")?["data"]["config.yaml"]);
     Ok(definitions::parse_yaml(yaml)?.remove(0))
 }
@@ -172,6 +172,14 @@ fn values_that_cannot_work_are_refused_by_name() {
         (json!({"tls": {"secretName": "own"}}), "tls.mode=secret"),
         (json!({"tls": {"issuerRef": {"name": "own"}}}), "tls.mode=cert-manager"),
         (json!({"scheduler": {"bundled": {"name": "default-scheduler"}}}), "scheduler.bundled.name"),
+        (json!({"csi": {"kubeletDir": "kubelet"}}), "kubeletDir"),
+        (json!({"csi": {"images": {"attacher": {}}}}), "attacher"),
+        (json!({"csi": {"images": {"resizer": {"tag": ""}}}}), "tag"),
+        (json!({"csi": {"snapshots": true}}), "csi.enabled"),
+        (
+            json!({"csi": {"enabled": true, "storageClass": {"name": "", "default": true}}}),
+            "csi.storageClass.name",
+        ),
         (json!({"guard": {"resizes": "allow"}}), "resizes"),
         (json!({"guard": {"port": 8099}}), "port"),
         (json!({"guard": {"enabled": false, "resizes": "deny"}}), "guard.enabled"),
