@@ -4,6 +4,7 @@ mod agent;
 mod burst;
 mod cluster;
 mod connection;
+mod csi;
 mod flags;
 mod floor;
 mod handover;
@@ -55,6 +56,8 @@ enum Command {
     Handover(handover::Args),
     /// Time the node agent's volumes against the bare LVM commands, in a QEMU guest
     Agent(agent::Args),
+    /// Time a claim to Bound against the bare LVM commands, with the real provisioner
+    Csi(csi::Args),
     #[command(hide = true)]
     Floor(floor::Args),
 }
@@ -85,6 +88,7 @@ fn run(Cli { command, seed, out }: Cli) -> Result<()> {
         Command::Burst(args) => measure("burst", &|report| burst::run(&args, report)),
         Command::Handover(args) => measure("handover", &|report| handover::run(&args, seed, report)),
         Command::Agent(args) => measure("agent", &|report| agent::run(&args, report)),
+        Command::Csi(args) => measure("csi", &|report| csi::run(&args, report)),
         Command::Floor(args) => floor::serve(&args),
     }
 }

@@ -10,6 +10,9 @@
 //! nothing of its own: the resources, the device and the mount table say where things stand, so any call can be
 //! repeated, also after it was killed midway.
 
+// tonic's traits fix the error of a call as its large `Status`.
+#![allow(clippy::result_large_err)]
+
 mod args;
 mod calls;
 mod cluster;

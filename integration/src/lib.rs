@@ -8,6 +8,8 @@ pub mod agent;
 mod calls;
 mod cluster;
 mod control_plane;
+#[doc(hidden)]
+pub mod csi;
 pub mod definitions;
 #[doc(hidden)]
 pub mod full_size;

@@ -28,7 +28,7 @@ fn each_drivers_example_gives_usable_classes() {
     let page = page("drivers.md").replace('\r', "");
     let blocks: Vec<_> =
         page.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert_eq!(blocks.len(), 8);
+    assert_eq!(blocks.len(), 10);
     for [config, objects] in blocks.as_chunks().0 {
         let config: Value = headroom_cluster::text::from_yaml(config).unwrap();
         let drivers =

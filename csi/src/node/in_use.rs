@@ -106,11 +106,12 @@ impl Node {
         }
     }
 
-    /// Looks before it takes the turn, so that a volume in use never refuses the kubelet on this account.
+    /// Looks before it takes the turn, so that a volume in use never holds up the kubelet.
     async fn release_if_idle(&self, id: &str) -> Outcome {
         if self.is_mounted(id).await? {
             return Ok(());
         }
+        let _sweeping = self.sweeping.lock().await;
         match self.calls.turn(id) {
             Ok(_turn) => self.release(id).await,
             Err(_) => Ok(()),

@@ -29,6 +29,8 @@ struct Node {
     calls: Calls,
     /// The device of each volume that is in use. The kubelet asks for statistics every minute.
     device_paths: Mutex<HashMap<String, String>>,
+    /// Held while a sweep has a volume's turn. A call waits that out, since a refusal would cost the kubelet's back-off.
+    sweeping: tokio::sync::Mutex<()>,
 }
 
 impl Service {
@@ -40,8 +42,14 @@ impl Service {
     ) -> Result<Self, Error> {
         let host = host::Host::new(prefix, log.clone());
         host.table().await.map_err(|failure| Error::Commands(failure.message))?;
-        let node =
-            Arc::new(Node { name, cluster, host, calls: Calls::new(log), device_paths: Mutex::default() });
+        let node = Arc::new(Node {
+            name,
+            cluster,
+            host,
+            calls: Calls::new(log),
+            device_paths: Mutex::default(),
+            sweeping: Default::default(),
+        });
         tokio::spawn(node.clone().keep_releasing(log.clone()));
         Ok(Self(node))
     }
@@ -57,8 +65,11 @@ impl Service {
         T: Send + 'static,
         F: Future<Output = Outcome<T>> + Send + 'static,
     {
-        let (calls, call) = (self.0.calls.clone(), call(self.0.clone()));
-        let task = tokio::spawn(async move { calls.change(name, &id, call).await });
+        let (node, call) = (self.0.clone(), call(self.0.clone()));
+        let task = tokio::spawn(async move {
+            drop(node.sweeping.lock().await);
+            node.calls.change(name, &id, call).await
+        });
         task.await.unwrap_or_else(|_| Err(Status::unavailable("the driver is stopping")))
     }
 }

@@ -12,6 +12,7 @@ mod chart;
 mod claims;
 mod client;
 mod commands;
+mod csi;
 mod debug_tool;
 mod drivers;
 mod escaping;
