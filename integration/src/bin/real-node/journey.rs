@@ -82,7 +82,7 @@ async fn start_workload(node: &RealNode) -> Result<()> {
 
 /// Returns the checksums of what was meant to be written.
 fn write(node: &RealNode) -> Result<String> {
-    let write_one = r#"head -c 1048576 /dev/urandom | tee "$target" | md5sum"#;
+    let write_one = r#"dd if=/dev/urandom bs=64k count=4 | tee "$target" | md5sum"#;
     let written =
         in_pod(node, &format!("set -o pipefail; for target in {TARGETS}; do {write_one}; done; sync"))?;
     ensure!(checksums(node)? == written, "the pod does not read what it has just written");
@@ -90,7 +90,7 @@ fn write(node: &RealNode) -> Result<String> {
 }
 
 fn checksums(node: &RealNode) -> Result<String> {
-    in_pod(node, &format!(r#"for target in {TARGETS}; do head -c 1048576 "$target" | md5sum; done"#))
+    in_pod(node, &format!(r#"for target in {TARGETS}; do dd if="$target" bs=64k count=4 | md5sum; done"#))
 }
 
 async fn grow(node: &RealNode) -> Result<()> {
@@ -121,8 +121,11 @@ fn ensure_grown(node: &RealNode) -> Result<()> {
 }
 
 fn ensure_usage_is_known(node: &RealNode) -> Result<()> {
+    // The kubelet is asked itself, since the API server proxies to no node on loopback. Its certificate is self-signed.
+    let port = node.run("kubectl", &["get", "node", NODE, "-ojsonpath={.status.daemonEndpoints.*.Port}"])?;
+    let kubelet = format!("--server=https://127.0.0.1:{port}");
     let summary =
-        node.run("kubectl", &["get", &format!("--raw=/api/v1/nodes/{NODE}/proxy/stats/summary")])?;
+        node.run("kubectl", &["get", "--raw=/stats/summary", &kubelet, "--insecure-skip-tls-verify"])?;
     let summary: Value = serde_json::from_str(&summary)?;
     let pods = summary["pods"].as_array().into_iter().flatten();
     let volumes: Vec<_> = pods.filter_map(|pod| pod["volume"].as_array()).flatten().collect();
@@ -136,6 +139,7 @@ fn ensure_usage_is_known(node: &RealNode) -> Result<()> {
 
 async fn remove_workload(node: &RealNode) -> Result<()> {
     node.run("kubectl", &["delete", "statefulsets,pvc", "--all", "--wait=false"])?;
+    node.run("kubectl", &["delete", "storageclass/fast"])?;
     until_printed(node, &["pods,pvc,pv,lvmlogicalvolumes", "-oname"], "").await
 }
 
