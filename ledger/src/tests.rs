@@ -401,6 +401,16 @@ fn a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size() {
 }
 
 #[test]
+fn a_fall_is_not_undone_by_a_deletion_that_is_reported_first() {
+    let mut cluster = Cluster::with_volume(10);
+    cluster.report(80);
+    cluster.report(90);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.volume("b", 20, Phase::Pending);
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
 fn another_claims_growth_does_not_explain_away_a_deleted_claims_volume() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(pinned("a", 20));

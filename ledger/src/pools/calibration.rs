@@ -61,6 +61,8 @@ struct Former {
     reported_free: Bytes,
     /// Events that the report has overtaken can still bring it back.
     is_reversible: bool,
+    /// A volume has begun to leave since.
+    has_seen_deletion: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -127,6 +129,17 @@ impl Estimate {
     }
 }
 
+impl Former {
+    /// Whether the events that have come since show that the report had only overtaken them.
+    fn was_overtaken(&self, reading: &Reading) -> bool {
+        let explains = |reading: Reading| reading.explain(self.estimate.capacity).is_some();
+        // If that report was ahead of a deletion, no later one can be behind it. Else the deleted volume could stand in
+        // for a foreign one: see `a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size`.
+        explains(reading.with_free(self.reported_free))
+            && (!self.has_seen_deletion || explains(reading.without_deleted()))
+    }
+}
+
 impl Calibration {
     /// What the next report is expected to agree with.
     pub fn expected(&self) -> Option<ByteSum> {
@@ -162,6 +175,7 @@ impl Calibration {
     pub fn note_leave(&mut self, size: Bytes, leave: Leave) {
         let Some(estimate) = self.estimate.as_mut().filter(|_| size > Bytes::ZERO) else { return };
         if let Some(former) = &mut self.former {
+            former.has_seen_deletion = true;
             former.estimate.note_leave(size, leave);
         }
         estimate.note_leave(size, leave);
@@ -240,14 +254,8 @@ impl Calibration {
         let reversible = self.former.filter(|former| former.is_reversible);
         // A rise is undone only by the deletion that caused it, in `note_leave`. New volumes would explain any.
         let has_fallen = |former: &Former| present.capacity <= former.estimate.capacity;
-        // It is the report that caused the fall which must be explained. A later one may show a deletion of just a foreign
-        // volume's size: see `a_fall_is_not_undone_by_a_deleted_volume_of_the_same_size`.
-        let was_overtaken = |former: &Former| {
-            reading.with_free(former.reported_free).explain(former.estimate.capacity).is_some()
-        };
-        if let Some(restored) =
-            reversible.filter(has_fallen).filter(was_overtaken).and_then(|former| explaining(former.estimate))
-        {
+        let overtaken = reversible.filter(|former| has_fallen(former) && former.was_overtaken(reading));
+        if let Some(restored) = overtaken.and_then(|former| explaining(former.estimate)) {
             self.former = None;
             return restored;
         }
@@ -264,6 +272,7 @@ impl Calibration {
                 lost_at: now,
                 reported_free: reading.free,
                 is_reversible: true,
+                has_seen_deletion: false,
             });
         }
         (estimate, reading.floor)

@@ -34,6 +34,13 @@ impl Reading {
         Self { free, floor: self.floor - self.free + free, ..self.clone() }
     }
 
+    /// What this report says if it includes none of the volumes that are deleted, or being deleted.
+    pub fn without_deleted(&self) -> Self {
+        let mut reading = self.clone();
+        reading.unsure.retain(|part| !matches!(part.stage, Stage::Leaving | Stage::Departed));
+        reading
+    }
+
     /// The capacity if the report is up to date.
     pub fn if_current(&self) -> ByteSum {
         let on_disk = self.unsure.iter().filter(|part| part.stage.is_on_disk());
