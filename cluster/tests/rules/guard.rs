@@ -12,7 +12,7 @@ use crate::world::{DRY_RUN, World};
 
 impl World {
     /// `ok`, `unchecked` for a write that the ledger is not asked about, or the message of the refusal.
-    fn review(&mut self, old: Option<Value>, new: Value, access: Access) -> String {
+    pub fn review(&mut self, old: Option<Value>, new: Value, access: Access) -> String {
         let old = old.map(|old| old.to_string());
         let Some(mut write) = claim_write(&self.drivers, &new.to_string(), old.as_deref()).unwrap() else {
             return "unchecked".into();

@@ -1,8 +1,9 @@
 //! Headroom's own CSI driver, `lvm.headroom.dev`.
 
 use headroom_cluster::csi_class::DRIVER;
-use headroom_ledger::Settings;
+use headroom_ledger::{Access, Settings};
 
+use crate::evidence::{real, seen};
 use crate::objects::*;
 use crate::world::World;
 
@@ -20,6 +21,7 @@ fn world(more: impl IntoIterator<Item = Value>) -> World {
         tier(group("far", "n2", 100, 100), "slow"),
         class("any", DRIVER),
         class("fast", DRIVER).parameter("groups", "tier in (fast)"),
+        class("slow", DRIVER).parameter("groups", "tier=slow"),
         class("thin", DRIVER).parameter("thinPool", "tp"),
         class("thin-slow", DRIVER).parameter("thinPool", "tp").parameter("groups", "tier!=fast"),
     ];
@@ -77,10 +79,69 @@ fn pins_keep_the_pools_of_their_offers_in_whatever_order_they_come() {
     assert_eq!(world.held("large small"), [100, 28]);
 }
 
+/// The classes and sizes of three claims that fit `n1` in only one way, with what they then hold in its groups.
+const TIGHT_FITS: [([(&str, i64); 3], [i64; 2]); 3] = [
+    ([("any", 10), ("any", 28), ("any", 90)], [100, 28]),
+    ([("any", 20), ("slow", 15), ("fast", 80)], [100, 15]),
+    // Placing the largest first, each in the fullest group, would not find this one.
+    ([("any", 24), ("slow", 10), ("any", 60)], [84, 10]),
+];
+
+const ORDERS: [[usize; 3]; 6] = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+
+fn named(claims: [(&str, i64); 3]) -> [Value; 3] {
+    [0, 1, 2].map(|index| claim(["a", "b", "c"][index], claims[index].0, claims[index].1))
+}
+
+fn guarded(claims: impl IntoIterator<Item = Value>) -> World {
+    let mut world = world(claims);
+    world.ledger.expect_guard(true);
+    world
+}
+
+fn pin_through_the_guard(world: &mut World, claim: &Value) {
+    let pinned = claim.clone().pinned("n1");
+    assert_eq!(world.review(Some(claim.clone()), pinned.clone(), Access::NOW), "ok", "{claim}");
+    world.apply(pinned);
+}
+
+#[test]
+fn a_pod_that_fits_in_some_way_passes_the_filter_and_the_guard_in_any_order() {
+    for (claims, held) in TIGHT_FITS {
+        for (listed, pinned) in ORDERS.iter().flat_map(|listed| ORDERS.map(|pinned| (listed, pinned))) {
+            let objects = named(listed.map(|index| claims[index]));
+            let mut world = guarded(objects.clone());
+            assert_eq!(world.offer(&real("a b c"), "n1"), 1, "{claims:?} {listed:?}");
+            pinned.iter().for_each(|&index| pin_through_the_guard(&mut world, &objects[index]));
+            assert_eq!(world.held("large small"), held, "{claims:?} {listed:?} {pinned:?}");
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_fits_in_no_way_is_refused_though_its_total_would_fit() {
+    let mut world = world(named([("any", 11), ("any", 28), ("any", 90)]));
+    assert_eq!(world.filter("a b c", "n1"), "no-space");
+    assert_eq!(world.held("large small"), [0, 0]);
+}
+
 #[test]
 fn pins_that_are_found_at_start_up_are_held_where_they_fit() {
-    let claims = [claim("c", "any", 10), claim("b", "any", 90), claim("a", "any", 28)];
-    assert_eq!(world(claims.map(|claim| claim.pinned("n1"))).held("large small"), [100, 28]);
+    for (claims, held) in TIGHT_FITS {
+        assert_eq!(world(named(claims).map(|claim| claim.pinned("n1"))).held("large small"), held);
+    }
+}
+
+#[test]
+fn a_pin_keeps_its_pool_from_a_later_offer_of_the_same_space() {
+    let [proof, first, second] = named([("slow", 1), ("any", 90), ("any", 90)]);
+    let mut world = guarded([proof.clone(), first.clone(), second]);
+    pin_through_the_guard(&mut world, &proof);
+    world.offer(&real("b"), "n1");
+    world.watch_over(2, &seen(&real("b")));
+    assert_eq!(world.offer(&real("c"), "n1"), 1);
+    pin_through_the_guard(&mut world, &first);
+    assert_eq!(world.reserve("shop/b", 90, "large small", 60), "large");
 }
 
 #[test]

@@ -81,6 +81,14 @@ impl Demand {
         }
     }
 
+    /// The node's pools that would do for it, if its volume is yet to be made and will go where Headroom says.
+    pub fn pools_to_choose_from(&self, node: NodeId) -> Option<&[PoolId]> {
+        let is_told = self.class.as_ref().is_some_and(|class| class.details.asks_for_pool);
+        let choice = self.choice_on(node);
+        let takes_one = matches!(choice, PoolChoice::One(_) | PoolChoice::Tightest(_));
+        (is_told && takes_one && self.covered.is_empty()).then(|| choice.pools())
+    }
+
     /// Refuses, for this cause, the nodes that fail the test.
     pub fn require(&mut self, test: NodeTest, cause: Cause) {
         self.rules.push(Rule { test, cause, is_for_new_volume: false });

@@ -30,13 +30,17 @@ fn class_for(state: &State, id: HoldId) -> Option<&KnownClass> {
 
 pub(crate) fn grant(state: &State, id: HoldId, size: Bytes, pools: &[impl AsRef<str>]) -> Granted {
     let reports = state.inventory().reports();
-    let balances = Balances::without(state, [id]);
     let class = class_for(state, id);
     let charged = charged_sizes(state, state.inventory().volume_for(id));
     let scale = Scale::new(state.settings().strategy, state.settings().divisor);
     // The pool that the scheduler's answer rests on comes first, so that the volume goes where it was promised.
     let hold = state.holds().get(id).filter(|_| class.is_some_and(|class| class.details.asks_for_pool));
     let is_promised = |pool| hold.is_some_and(|hold| hold.is_promised_in(pool));
+    let mut balances = Balances::without(state, [id]);
+    // The first pin wins, so an offer that the guard is yet to check is not in a pinned claim's way.
+    if hold.is_some_and(|hold| hold.derived.is_some() || hold.admitted.is_some()) {
+        balances = balances.for_the_guard();
+    }
     let (mut ranked, mut sizes) = (Vec::new(), PoolSizes::default());
     for (index, name) in pools.iter().enumerate() {
         let Some(pool) = reports.find(name.as_ref()).filter(|&pool| reports[pool].is_ready()) else {

@@ -83,7 +83,7 @@ pub(crate) fn finish_listing(tx: &mut Transaction<'_>) -> bool {
 }
 
 /// No pool has its figures until the listing's transaction has ended, so a pin that had several to choose from chose
-/// blindly. Each chooses again, the largest first.
+/// blindly. Each chooses again: those with the fewest pools first, and of those the largest.
 pub(crate) fn choose_pinned_pools(tx: &mut Transaction<'_>) {
     let mut pins =
         tx.holds().ids_where(|hold| hold.derived.as_ref().is_some_and(|it| it.state == HoldState::Pinned));
@@ -92,8 +92,11 @@ pub(crate) fn choose_pinned_pools(tx: &mut Transaction<'_>) {
             tx.inventory().claims().get(id.as_claim()).and_then(|claim| tx.inventory().class_of(claim));
         class.is_some_and(|class| matches!(class.placement, Placement::Tightest(_) | Placement::Replicated))
     });
-    pins.sort_by_key(|&id| {
-        Reverse(tx.holds().get(id).and_then(|hold| hold.derived.as_ref()).map(|pin| pin.size))
+    pins.sort_by_cached_key(|&id| {
+        let claim = tx.inventory().claims().get(id.as_claim());
+        let choice = claim.and_then(|it| Some(tx.inventory().choice(it.class()?, it.selected_node?)));
+        let size = tx.holds().get(id).and_then(|hold| hold.derived.as_ref()).map(|pin| pin.size);
+        (choice.map(|choice| choice.pools().len()), Reverse(size))
     });
     pins.iter().for_each(|&id| tx.edit_hold(id, |hold| hold.derived = None));
     pins.into_iter().for_each(|id| refresh::hold(tx, id));

@@ -1,5 +1,7 @@
 //! Whether a pod's claims fit one node, all of them together.
 
+mod packing;
+
 use super::attach::has_attach_slots;
 use super::balances::Balances;
 use super::demand::{Demand, NodeTest, Rule};
@@ -79,6 +81,7 @@ impl<'a> Judge<'a> {
         // A shortage does not end the loop: `takes` is to show the pod's whole need, and a later demand may fail
         // for a cause that waiting would not cure.
         let mut shortage: Option<Refusal> = None;
+        let mut other_pools_may_help = true;
         for (index, demand) in self.demands.iter().enumerate() {
             let refusal = |cause| Refusal { demand: index, cause };
             let is_at_hand = demand.at_hand.contains(node.index())
@@ -100,11 +103,15 @@ impl<'a> Judge<'a> {
                 Ok(shortage) => shortage,
                 Err(cause) => return Err(refusal(cause)),
             };
-            if cause.is_some() && shortage.is_none_or(|earlier| earlier.cause == Cause::SpaceOffered) {
-                shortage = cause.map(refusal);
+            let Some(cause) = cause else { continue };
+            other_pools_may_help &= placed.is_ok() && demand.pools_to_choose_from(node).is_some();
+            if shortage.is_none_or(|earlier| earlier.cause == Cause::SpaceOffered) {
+                shortage = Some(refusal(cause));
             }
         }
-        if let Some(shortage) = shortage {
+        if let Some(shortage) = shortage
+            && !(other_pools_may_help && self.repack(node))
+        {
             return Err(shortage);
         }
         for group in &self.by_driver {
