@@ -21,6 +21,10 @@ const RESERVED_PREFIX: &str = "csi.storage.k8s.io/";
 /// The size of a volume that asks for none.
 pub const DEFAULT_BYTES: i64 = 1 << 30;
 
+pub(crate) fn is_known_parameter(key: &str) -> bool {
+    [GROUPS, THIN_POOL].contains(&key) || key.starts_with(RESERVED_PREFIX)
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ParameterError {
     #[error("parameter {0:?} is not known; {DRIVER} takes {GROUPS}, {THIN_POOL} and {FILESYSTEM}")]
@@ -90,7 +94,7 @@ impl Parameters {
                 THIN_POOL if is_lvm_name(value) => parameters.thin_pool = Some(value.into()),
                 THIN_POOL => return Err(ParameterError::ThinPool(value.into())),
                 FILESYSTEM if !value.is_empty() => parameters.filesystem = value.parse()?,
-                _ if key.starts_with(RESERVED_PREFIX) => {}
+                _ if is_known_parameter(key) => {}
                 _ => return Err(ParameterError::Unknown(key.into())),
             }
         }

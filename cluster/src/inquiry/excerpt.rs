@@ -11,6 +11,7 @@ use crate::builtin::class::STORAGE_CLASSES;
 use crate::builtin::node::NODES;
 use crate::builtin::persistent_volume::PERSISTENT_VOLUMES;
 use crate::builtin::pod::PODS;
+use crate::csi_class;
 use crate::drivers::registry::all_modules;
 use crate::dump::Object;
 use crate::kind::Kind;
@@ -101,9 +102,20 @@ fn shape_of(kind: &Kind) -> Shape {
 
 fn cut(object: &Object, shape: &Shape) -> Result<Value, ManifestError> {
     let mut value: Value = parse(object.json.get())?;
+    let refused = if object.is(&STORAGE_CLASSES) { refused_parameters(&value) } else { Vec::new() };
     shape.cut(&mut value);
+    if let Some(parameters) = value.get_mut("parameters").and_then(Value::as_object_mut) {
+        parameters.extend(refused.into_iter().map(|name| (name, "".into())));
+    }
     let fields = value.as_object_mut().ok_or(ManifestError::NotAnObject)?;
     fields.insert("apiVersion".into(), object.api_version.as_str().into());
     fields.insert("kind".into(), object.kind.as_str().into());
     Ok(value)
+}
+
+/// A parameter that Headroom's own driver does not know makes its class invalid. So its name is read, but not its value.
+fn refused_parameters(class: &Value) -> Vec<String> {
+    let parameters = class["parameters"].as_object().filter(|_| class["provisioner"] == csi_class::DRIVER);
+    let names = parameters.into_iter().flat_map(|parameters| parameters.keys());
+    names.filter(|name| !csi_class::is_known_parameter(name)).cloned().collect()
 }

@@ -1,5 +1,6 @@
 //! What `headroom snapshot` keeps of an object: all that is read, as it was written, and nothing else.
 
+use headroom_cluster::csi_class::DRIVER;
 use headroom_cluster::inquiry::excerpt;
 
 use crate::drivers::{CSI, OPENEBS, TOPOLVM, capacity};
@@ -46,7 +47,7 @@ fn objects_with_keys() -> Vec<Value> {
             .labelled("any", "label")
             .annotated("volume.beta.kubernetes.io/storage-class", "c"),
         group("labelled", "n", 1, 1).labelled("any", "label"),
-        class("own", "lvm.headroom.dev").parameter("groups", "any=label").parameter("thinPool", "tp"),
+        class("own", DRIVER).parameter("groups", "any=label").parameter("thinPool", "tp"),
         class("openebs", OPENEBS)
             .parameter("VolGroup", "vg")
             .parameter("vgpattern", "v")
@@ -106,5 +107,9 @@ fn nothing_else_is_kept() {
         }
         plant_secrets(object);
     }
-    assert_eq!(excerpts(with_secrets), excerpts(objects));
+    // Headroom's own driver refuses a class with a parameter that it does not know, so that one's name is read.
+    let with_its_name = |object: Value| {
+        if object["provisioner"] == DRIVER { object.parameter("password", "") } else { object }
+    };
+    assert_eq!(excerpts(with_secrets), Vec::from_iter(excerpts(objects).into_iter().map(with_its_name)));
 }
