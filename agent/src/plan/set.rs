@@ -20,6 +20,9 @@ use crate::object_name;
 /// How many of the nodes without a group a status names.
 const NODES_NAMED: usize = 5;
 
+/// An annotation of a group, with the name of the set that made it. A set leaves other groups alone.
+const MADE_BY: &str = "lvm.headroom.dev/set";
+
 /// Why a set makes no group anywhere.
 #[derive(Debug, thiserror::Error)]
 pub enum SetError {
@@ -97,7 +100,9 @@ pub fn memberships<'a>(
         let is_member = |group: &&LVMVolumeGroup| {
             node_of(group) == node && group.spec.vg_name == set.spec.template.vg_name && !group.is_deleted()
         };
-        let member = listed.get(node).copied().into_iter().chain([&name]).filter_map(named).find(is_member);
+        let made =
+            named(&name).filter(|group| group.annotations().get(MADE_BY) == set.metadata.name.as_ref());
+        let member = listed.get(node).copied().and_then(named).into_iter().chain(made).find(is_member);
         let rival = || namesakes.get(node.as_str()).copied().or_else(|| named(&name));
         member
             .map(Membership::Member)
@@ -126,6 +131,7 @@ pub fn wanted_group(
         Some(existing) => LVMVolumeGroup { spec, ..existing.clone() },
         None => LVMVolumeGroup::new(&group_name(set, node), spec),
     };
+    group.annotations_mut().insert(MADE_BY.into(), set.name_any());
     for (key, value) in &template.metadata.labels {
         group.labels_mut().insert(key.clone(), value.clone());
     }
@@ -233,25 +239,27 @@ mod tests {
     #[test]
     fn the_status_names_each_group_and_what_is_in_the_way() {
         let (mut resources, mut set) = (Resources::default(), set(json!({})));
-        let groups = [("set-a", "a", "vg"), ("set-0", "b", "vg"), ("own", "c", "vg"), ("set-d", "z", "vg")];
+        resources.groups.assume(wanted_group(&set, "a", None));
+        let groups = [("set-0", "b", "vg"), ("own", "c", "vg"), ("set-d", "z", "vg"), ("set-f", "f", "vg")];
         for (name, node, vg_name) in groups.into_iter().chain([("other", "e", "slow")]) {
             resources.groups.assume(group(name, node, vg_name));
         }
         let numbered = CreatedGroup { group_name: "set-0".into(), node_name: "b".into() };
         set.status.get_or_insert_default().groups.push(numbered);
-        let nodes = ["a", "b", "c", "d", "e"].map(String::from);
+        let nodes = ["a", "b", "c", "d", "e", "f"].map(String::from);
 
         let reported = with_progress(&resources, &set, &nodes);
         assert_eq!(with_progress(&resources, &reported, &nodes), reported, "a repeat must cause no write");
         let status = reported.status.unwrap();
         assert_eq!(
             (status.phase, status.current_count, status.desired_count),
-            (Some(SetPhase::Pending), 2, 5)
+            (Some(SetPhase::Pending), 2, 6)
         );
         assert_eq!(
             status.reason,
-            "no group on 3 of 5 nodes: c (LVMVolumeGroup own is in the way), \
-             d (LVMVolumeGroup set-d is in the way), e (waiting for its agent)"
+            "no group on 4 of 6 nodes: c (LVMVolumeGroup own is in the way), \
+             d (LVMVolumeGroup set-d is in the way), e (waiting for its agent), \
+             f (LVMVolumeGroup set-f is in the way)"
         );
         assert_eq!(
             with_progress(&resources, &set, &nodes[..2]).status.unwrap().phase,
