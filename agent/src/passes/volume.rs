@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumePhase};
+use headroom_cluster::resources::{LVMLogicalVolume, LVMVolumeGroup, VolumePhase, ZEROED_CONDITION};
 use kube::ResourceExt;
 
 use super::error::{Pass, PassError};
@@ -11,7 +11,7 @@ use crate::cluster::{Kind, node_of};
 use crate::plan::obstacle::Obstacle;
 use crate::plan::ownership;
 use crate::plan::volume::{self, VolumePlan};
-use crate::plan::zeroing::ZeroStep;
+use crate::plan::zeroing::{self, ZeroStep};
 use crate::queue::Job;
 use crate::{conditions, size};
 
@@ -147,6 +147,9 @@ impl Worker {
         let status = edited.status.get_or_insert_default();
         status.actual_size = size::format(bytes);
         status.contiguous = ownership::is_contiguous(resource).then_some(true);
+        if zeroing::is_zeroed(resource) && !ownership::was_created(resource) {
+            conditions::set(&mut status.conditions, ZEROED_CONDITION, true, "Annotated", "", None);
+        }
         Ok(self.cluster.write_status(resource, edited).await?)
     }
 

@@ -12,8 +12,8 @@ use crate::lvm::command;
 use crate::plan::ownership;
 use crate::plan::zeroing::{self, ZeroStep};
 
-/// Within the default time limit of a command for a disk that writes 20 MiB a second.
-const PIECE: i64 = 1 << 30;
+/// Within the default time limit of a command for a disk that writes 5 MiB a second.
+const PIECE: i64 = 256 << 20;
 
 impl Worker {
     /// Tells whether the step is complete. If not, it has used up its turn.

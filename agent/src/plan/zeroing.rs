@@ -24,7 +24,7 @@ pub enum ZeroStep {
     Remove,
 }
 
-fn is_zeroed(resource: &LVMLogicalVolume) -> bool {
+pub fn is_zeroed(resource: &LVMLogicalVolume) -> bool {
     resource.annotations().get(ZEROED_ANNOTATION).is_some_and(|value| value == "true")
 }
 

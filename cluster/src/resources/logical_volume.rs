@@ -10,6 +10,9 @@ use super::schema::{SpecSize, conditions, immutable};
 /// With the value `true`, a volume never shows what its disks held before: whatever it gains reads as zeros.
 pub const ZEROED_ANNOTATION: &str = "lvm.headroom.dev/zeroed";
 
+/// The condition of a volume that was made as [`ZEROED_ANNOTATION`] asks. Other agents ignore that annotation.
+pub const ZEROED_CONDITION: &str = "Zeroed";
+
 /// The `status.reason` of a volume or a snapshot for which its group or its thin pool has no room.
 pub const NO_SPACE_REASON: &str = "not enough space";
 

@@ -27,6 +27,7 @@ pub use group_set::{
 pub use logical_volume::{
     LVMLogicalVolume, LVMLogicalVolumeSpec, LVMLogicalVolumeStatus, NO_SPACE_REASON, SourceKind,
     ThickOptions, ThinOptions, VolumeCleanup, VolumePhase, VolumeSource, VolumeType, ZEROED_ANNOTATION,
+    ZEROED_CONDITION,
 };
 pub use schema::{DeviceSelector, SelectorExpression, SpecSize, SpecSize as Size};
 pub use snapshot::{

@@ -7,6 +7,9 @@ use crate::failure::{Failure, Outcome};
 use crate::plan::progress::{Progress, Reported};
 use crate::plan::{marks, request};
 
+const NOT_ZEROED: &str =
+    "the node's agent did not zero it; the driver needs Headroom's own agent, 0.2.0 or later";
+
 impl Service {
     /// One that cannot be made is withdrawn before the answer. The agent would else make it later, for nobody.
     pub(super) async fn until_made<K: Reported>(&self, resource: K) -> Outcome<K> {
@@ -14,6 +17,8 @@ impl Service {
         let is_over = |found: &K| found.made_bytes().is_some() || found.is_settled();
         let resource = self.cluster.until(resource, is_over).await?.ok_or(vanished)?;
         let failure = match resource.progress() {
+            // Another node may have a newer agent, and this answer has the pod scheduled again.
+            _ if resource.may_show_old_data() => resource.failure(Code::ResourceExhausted, NOT_ZEROED),
             _ if resource.made_bytes().is_some() => return Ok(resource),
             Progress::Done => resource.failure(Code::Internal, "it is Created, but has no size"),
             Progress::Awaited(cause) => return Err(resource.failure(Code::DeadlineExceeded, &cause)),

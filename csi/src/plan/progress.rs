@@ -2,7 +2,7 @@
 
 use headroom_cluster::quantity;
 use headroom_cluster::resources::{
-    LVMLogicalVolume, LVMLogicalVolumeSnapshot, NO_SPACE_REASON, SnapshotPhase, VolumePhase,
+    LVMLogicalVolume, LVMLogicalVolumeSnapshot, NO_SPACE_REASON, SnapshotPhase, VolumePhase, ZEROED_CONDITION,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use tonic::Code;
@@ -23,6 +23,11 @@ pub trait Reported: Kind {
     /// Its size on the node, once it has been made. It keeps that whatever happens to it later.
     fn made_bytes(&self) -> Option<i64>;
 
+    /// Whether it was made by an agent that does not zero volumes.
+    fn may_show_old_data(&self) -> bool {
+        false
+    }
+
     /// With the present spec.
     fn progress(&self) -> Progress;
 
@@ -41,6 +46,12 @@ pub trait Reported: Kind {
 impl Reported for LVMLogicalVolume {
     fn made_bytes(&self) -> Option<i64> {
         quantity::parse(&self.status.as_ref()?.actual_size).ok()
+    }
+
+    fn may_show_old_data(&self) -> bool {
+        let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
+        self.made_bytes().is_some()
+            && !conditions.any(|condition| condition.type_ == ZEROED_CONDITION && condition.status == "True")
     }
 
     fn progress(&self) -> Progress {
@@ -91,6 +102,18 @@ mod tests {
 
     use super::*;
     use crate::fixtures::{assert_has, llv, llvs};
+
+    #[test]
+    fn a_volume_counts_as_zeroed_only_if_its_agent_says_so() {
+        let made = |type_: &str| {
+            let condition = json!({
+                "type": type_, "status": "True", "reason": "", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z",
+            });
+            llv(json!({"status": {"actualSize": "1Gi", "conditions": [condition]}}))
+        };
+        let volumes = [made("Ready"), made(ZEROED_CONDITION), llv(json!({}))];
+        assert_eq!(volumes.map(|volume| volume.may_show_old_data()), [true, false, false]);
+    }
 
     #[test]
     fn only_a_status_about_the_present_spec_counts() {

@@ -1,7 +1,7 @@
 //! Volumes that never show an earlier tenant's data.
 
 use anyhow::{Context, Result};
-use headroom_cluster::resources::{NO_SPACE_REASON, ZEROED_ANNOTATION};
+use headroom_cluster::resources::{NO_SPACE_REASON, ZEROED_ANNOTATION, ZEROED_CONDITION};
 use headroom_integration::guest::Fault;
 use headroom_integration::{GI, With};
 use serde_json::{Value, json};
@@ -39,6 +39,7 @@ async fn a_zeroed_volume_shows_no_old_data_when_made_or_grown_even_across_crashe
     let volume = cluster.create(&zeroed(node.volume("clean", "", "8Mi"))).await?;
     assert_eq!(crash_until_settled(&mut node, &[&volume]).await?, ["lvcreate", "lvrename"]);
     assert_eq!(secrets_in(&node, "clean").await?, 0);
+    node.until_condition(&volume, ZEROED_CONDITION, "True", "").await?;
     let checksum = node.fill("clean").await?;
 
     // Left to itself, lvextend would take the 4 MiB next to the volume, and the blank is too large for them.
@@ -61,7 +62,7 @@ async fn a_zeroed_volume_shows_no_old_data_when_made_or_grown_even_across_crashe
     // Larger than one command's piece. Then it asks for more than there is.
     let before = node.count(&["blkdiscard"]);
     let large = node.make(zeroed(node.volume("large", "", "1028Mi"))).await?;
-    assert_eq!(node.count(&["blkdiscard"]) - before, 2);
+    assert_eq!(node.count(&["blkdiscard"]) - before, 5);
     cluster.patch(&large, json!({"spec": {"size": "2Gi"}})).await?;
     node.until(&large, json!({"phase": "Failed", "reason": NO_SPACE_REASON})).await?;
     node.remove(&large).await?;
