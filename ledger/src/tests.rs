@@ -411,6 +411,20 @@ fn a_fall_is_not_undone_by_a_deletion_that_is_reported_first() {
 }
 
 #[test]
+fn a_capacity_that_has_just_been_found_comes_back_after_a_report_that_overtook_its_volume() {
+    let mut cluster = Cluster::unlisted(false).listed(100);
+    // 5Gi are taken by hand while `a` is unsure, which starts a doubt. It ends when both are gone.
+    cluster.volume("a", 10, Phase::Created);
+    cluster.report(85);
+    cluster.wait(3);
+    cluster.apply("pvc-a", Fact::Volume(None));
+    cluster.report(100);
+    cluster.report(70);
+    cluster.volume("b", 30, Phase::Created);
+    assert_eq!(cluster.available(), 70);
+}
+
+#[test]
 fn another_claims_growth_does_not_explain_away_a_deleted_claims_volume() {
     let mut cluster = Cluster::unlisted(true).listed(100);
     cluster.claim(pinned("a", 20));

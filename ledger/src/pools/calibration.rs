@@ -17,6 +17,7 @@
 
 use std::time::Duration;
 
+use super::pause::Pause;
 use super::reading::Reading;
 use crate::bytes::{ByteSum, Bytes};
 use crate::settings::OFFER_TTL;
@@ -63,14 +64,6 @@ struct Former {
     is_reversible: bool,
     /// A volume has begun to leave since.
     has_seen_deletion: bool,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Pause {
-    since: Time,
-    /// The highest capacity that a report has suggested in the second half of the pause. By then reports are likely to
-    /// include every new volume, so a lower figure means a deletion that is not reported yet.
-    likely: Option<ByteSum>,
 }
 
 /// How a volume that reports were sure to include has come to be missing from them.
@@ -163,7 +156,7 @@ impl Calibration {
     }
 
     pub fn pause(&mut self, now: Time) {
-        self.pause.get_or_insert(Pause { since: now, likely: None });
+        self.pause.get_or_insert(Pause::begin(now));
     }
 
     /// Starts afresh. The next report is first tried against the `capacity`.
@@ -232,7 +225,7 @@ impl Calibration {
         }
         let capacity = explained.max(reading.floor);
         if let Some(pause) = self.pause.as_mut().filter(|pause| pause.since + reading.lag / 2 <= now) {
-            pause.likely = pause.likely.max(Some(reading.with_all_landed()));
+            pause.note_suggestion(reading.with_all_landed(), now);
         }
         self.raise_late_doubt(&mut estimate, reading);
         self.raise_doubt_on_surplus(&mut estimate, reading, now);
@@ -262,11 +255,14 @@ impl Calibration {
         if let Some(kept) = explaining(present) {
             return kept;
         }
+        // As a doubt ends, the waiting pods come at once, and reports overtake them. The capacity to come back to is then
+        // the one that has just been found.
+        let is_outdated = |former: Former| former.estimate.ceiling.is_some() && present.ceiling.is_none();
         let mut estimate = Estimate::at_floor(reading, now);
         if present.capacity < reading.floor && Some(reading.floor) <= present.ceiling {
             // Nothing is contradicted: part of the doubt has been settled.
             estimate.ceiling = present.ceiling;
-        } else if reversible.is_none() {
+        } else if reversible.is_none_or(is_outdated) {
             self.former = Some(Former {
                 estimate: present,
                 lost_at: now,
@@ -310,7 +306,7 @@ impl Calibration {
         let may_lack_volumes = self.began_unsure_at.is_some_and(|began| reading.heard < began + reading.lag);
         let earlier = if may_lack_volumes { NO_CEILING } else { earlier };
         // A pause cannot stop deletions, so it does not outwait them all.
-        let likely = paused_for(1).and_then(|pause| pause.likely).unwrap_or(NO_CEILING);
+        let likely = paused_for(1).and_then(|pause| pause.likely()).unwrap_or(NO_CEILING);
         Some(reading.ceiling(earlier.min(likely)))
     }
 

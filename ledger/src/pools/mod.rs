@@ -7,6 +7,7 @@
 pub(crate) mod account;
 pub(crate) mod balance;
 mod calibration;
+mod pause;
 mod reading;
 mod unsure;
 

@@ -1,8 +1,8 @@
 //! What must hold in a history that never goes quiet.
 //!
 //! - **Safe.** Each grant fits. The only excuse is the extent that was taken by hand, until it is reported.
-//! - **Live.** No pool has room for a waiting job for longer than [`longest_refusal`], without a break.
-//! - **Full.** Once a disturbance has had that time, the space that jobs can use is [`LEAST_FULL`] on average.
+//! - **Live.** No pool has room for a waiting job for longer than [`longest_run_of_refusals`], without a break.
+//! - **Full.** Once a disturbance has had the time of one doubt, the space that jobs can use is [`LEAST_FULL`] on average.
 
 use std::fmt;
 
@@ -22,6 +22,14 @@ fn longest_refusal(history: History) -> Millis {
         Disturbance::None => without_doubt,
         Disturbance::TakenByHand | Disturbance::Start => without_doubt + history.driver.lag() + WATCH_LASTS,
     }
+}
+
+/// A sure volume that is deleted just as a doubt ends may have been counted already, and so starts another doubt. Only
+/// long jobs have sure volumes, and their deletions race the reports only where those come first.
+fn longest_run_of_refusals(history: History) -> Millis {
+    let may_repeat =
+        history.are_jobs_long && history.reports_first && history.disturbance != Disturbance::None;
+    longest_refusal(history) + if may_repeat { 2 * (history.driver.lag() + WATCH_LASTS) } else { 0 }
 }
 
 /// What a history that passed has measured.
@@ -76,7 +84,7 @@ impl Observer {
         if self.history.disturbance == Disturbance::TakenByHand && self.stray_reported_by.is_none() {
             findings.push("nothing was taken by hand".to_owned());
         }
-        if self.longest_refusal > longest_refusal(self.history) {
+        if self.longest_refusal > longest_run_of_refusals(self.history) {
             findings.push(format!("jobs that fit are refused for {} s", self.longest_refusal / SECOND));
         }
         if percent_full < LEAST_FULL {

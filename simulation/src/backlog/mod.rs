@@ -335,4 +335,9 @@ mod tests {
     fn a_report_that_overtakes_a_deletion_starts_no_doubt() {
         passes(108);
     }
+
+    #[test]
+    fn a_report_that_overtakes_a_deletion_does_not_prolong_a_pause() {
+        passes(134);
+    }
 }
