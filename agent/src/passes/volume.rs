@@ -148,7 +148,14 @@ impl Worker {
         status.actual_size = size::format(bytes);
         status.contiguous = ownership::is_contiguous(resource).then_some(true);
         if zeroing::is_zeroed(resource) && !ownership::was_created(resource) {
-            conditions::set(&mut status.conditions, ZEROED_CONDITION, true, "Annotated", "", None);
+            conditions::set(
+                &mut status.conditions,
+                ZEROED_CONDITION,
+                true,
+                "Annotated",
+                "",
+                resource.metadata.generation,
+            );
         }
         Ok(self.cluster.write_status(resource, edited).await?)
     }
