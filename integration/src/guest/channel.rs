@@ -1,15 +1,16 @@
 //! One command in the guest for one connection.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// Parts a reply into stdout, the exit status and stderr.
 const BOUNDARY: &str = "--7f3a9c1e-guest--";
 /// Far above any command of the tests, so that a dead guest fails them and does not hang them.
 const SILENCE_LIMIT: Duration = Duration::from_secs(180);
+const GREETING_LIMIT: Duration = Duration::from_secs(15);
 
 /// What a command in the guest gave back.
 #[derive(Default)]
@@ -34,7 +35,7 @@ pub fn call(port: u16, words: &[String]) -> Result<Reply> {
     let script = format!(
         "{{ errors=$({command} 2>&1 >&3 3>&- </dev/null); }} 3>&1; printf '%s' \"{BOUNDARY}$?{BOUNDARY}$errors\"; exit\n"
     );
-    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).context("the guest is not running")?;
+    let mut stream = open_shell(port)?;
     stream.set_read_timeout(Some(SILENCE_LIMIT))?;
     stream.write_all(script.as_bytes())?;
     let mut answer = Vec::new();
@@ -43,6 +44,22 @@ pub fn call(port: u16, words: &[String]) -> Result<Reply> {
     let (rest, stderr) = split_last(&answer).context("the guest hung up")?;
     let (stdout, status) = split_last(rest).context("the guest hung up")?;
     Ok(Reply { status: str::from_utf8(status)?.parse()?, stdout: stdout.to_vec(), stderr: stderr.to_vec() })
+}
+
+/// QEMU accepts a connection before the guest does, so only an answer shows that it has reached a shell. One that stays
+/// silent is given up, which is safe as long as no command has been sent.
+fn open_shell(port: u16) -> Result<TcpStream> {
+    for _ in 0..SILENCE_LIMIT.as_secs() / GREETING_LIMIT.as_secs() {
+        let mut stream =
+            TcpStream::connect((Ipv4Addr::LOCALHOST, port)).context("the guest is not running")?;
+        stream.set_read_timeout(Some(GREETING_LIMIT))?;
+        stream.write_all(b"echo\n")?;
+        match stream.read_exact(&mut [0]) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            greeted => return greeted.map(|()| stream).context("the guest hung up"),
+        }
+    }
+    bail!("the guest does not answer")
 }
 
 fn split_last(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
