@@ -107,6 +107,9 @@ async fn time_claim(rig: &Rig, claim: Value) -> Result<(String, Duration)> {
     while !matches!(events.try_next().await?, Some(watcher::Event::InitDone)) {}
     let mut changes = events.applied_objects();
 
+    // An API server adds this by default, but the tests' does not. The controller that then adds it races the binder,
+    // which tries again only after 15 s.
+    let claim = claim.with(json!({"metadata": {"finalizers": ["kubernetes.io/pvc-protection"]}}));
     let began = Instant::now();
     let claim = rig.cluster.create(&claim).await?;
     loop {
