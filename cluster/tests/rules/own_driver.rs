@@ -79,8 +79,11 @@ fn pins_keep_the_pools_of_their_offers_in_whatever_order_they_come() {
     assert_eq!(world.held("large small"), [100, 28]);
 }
 
-/// The classes and sizes of three claims that fit `n1` in only one way, with what they then hold in its groups.
-const TIGHT_FITS: [([(&str, i64); 3], [i64; 2]); 3] = [
+/// The classes and sizes of three claims.
+type Claims = [(&'static str, i64); 3];
+
+/// Claims that fit `n1` in only one way, with what they then hold in its groups.
+const TIGHT_FITS: [(Claims, [i64; 2]); 3] = [
     ([("any", 10), ("any", 28), ("any", 90)], [100, 28]),
     ([("any", 20), ("slow", 15), ("fast", 80)], [100, 15]),
     // Placing the largest first, each in the fullest group, would not find this one.
@@ -89,7 +92,7 @@ const TIGHT_FITS: [([(&str, i64); 3], [i64; 2]); 3] = [
 
 const ORDERS: [[usize; 3]; 6] = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
 
-fn named(claims: [(&str, i64); 3]) -> [Value; 3] {
+fn named(claims: Claims) -> [Value; 3] {
     [0, 1, 2].map(|index| claim(["a", "b", "c"][index], claims[index].0, claims[index].1))
 }
 
