@@ -5,6 +5,7 @@
 mod answers;
 mod churn;
 mod requests;
+mod stalled;
 
 use anyhow::{Result, ensure};
 use headroom_integration::*;

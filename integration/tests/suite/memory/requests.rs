@@ -1,19 +1,16 @@
 //! Requests that are large, that swell when they are read, or that never end.
 
 use anyhow::{Result, ensure};
-use futures::future::join_all;
 use headroom_integration::*;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
 
 use super::{FILTER, cap, capped, ensure_bounded, peak_mib};
-use crate::limits::head;
 use crate::pair::Pair;
 use crate::sample;
 
 const POD: &str = r#"{"kind":"Pod","metadata":{"name":"p"},"spec":{}}"#;
 
-async fn service() -> Result<Headroom> {
+pub async fn service() -> Result<Headroom> {
     capped(Headroom::on_snapshot(sample::with_claims(&[100], &[("data", 10)]))).await
 }
 
@@ -145,25 +142,6 @@ async fn a_follower_passes_whole_nodes_on_and_back_without_a_copy() -> Result<()
 }
 
 #[tokio::test]
-async fn forty_uploads_that_stall_together_do_not_keep_a_pod_out() -> Result<()> {
-    for (upload_bytes, node_count) in [(3 << 20, 20), (20 << 20, 200)] {
-        let headroom = service().await?;
-        let (upload, mut streams) = (" ".repeat(upload_bytes), Vec::new());
-        for _ in 0..40 {
-            let mut stream = headroom.api.tls_stream().await?;
-            stream.write_all(head(FILTER, upload_bytes + 1).as_bytes()).await?;
-            streams.push(stream);
-        }
-        let filter = filter_of(&sample::pod(&[]), &whole_nodes(node_count));
-        // One that is cut off or shed fails to write.
-        let uploads = join_all(streams.iter_mut().map(|stream| stream.write_all(upload.as_bytes())));
-        let (_, reply) = tokio::join!(biased; uploads, headroom.api.post(FILTER, filter));
-        assert_eq!(reply?.json()?["nodenames"], json!(sample::node_names(node_count)));
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn the_selector_of_a_claim_template_is_in_memory_once_for_all_replicas() -> Result<()> {
     let headroom = service().await?;
     let labels: Value = (0..2000).map(|label| (format!("k{label}"), json!("v"))).collect();
@@ -177,25 +155,4 @@ async fn the_selector_of_a_claim_template_is_in_memory_once_for_all_replicas() -
     let reply = headroom.api.post("/v1/plan", set.to_string()).await?;
     assert!([200, 503].contains(&reply.status), "{}", reply.text);
     ensure_bounded(&headroom, "a selector for 5,000 replicas")
-}
-
-#[tokio::test]
-async fn forty_stalled_uploads_do_not_keep_a_pod_out() -> Result<()> {
-    // Each size fills one share of the memory, and the filter after it needs that share.
-    for (upload_bytes, node_count) in [(1 << 20, 20), (5 << 20, 200)] {
-        let headroom = service().await?;
-        let upload = head(FILTER, upload_bytes + 1) + &" ".repeat(upload_bytes);
-        let mut stalled = Vec::new();
-        for _ in 0..40 {
-            let mut stream = headroom.api.tls_stream().await?;
-            // One that is cut off meanwhile fails to write.
-            let _ = stream.write_all(upload.as_bytes()).await;
-            stalled.push(stream);
-        }
-        let reply = headroom.api.post(FILTER, filter_of(&sample::pod(&[]), &whole_nodes(node_count))).await?;
-        assert_eq!(reply.json()?["nodenames"], json!(sample::node_names(node_count)));
-        assert_eq!(headroom.filter(&sample::pod(&["data"]), &["n0"]).await?.passed, ["n0"]);
-        ensure_bounded(&headroom, "stalled uploads")?;
-    }
-    Ok(())
 }
