@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  # A release publishes nothing until these jobs pass.
+  workflow_call:
 
 permissions:
   contents: read
