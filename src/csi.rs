@@ -17,7 +17,7 @@ pub struct Args {
     #[command(flatten)]
     driver: headroom_csi::Args,
     /// Serve the calls of the provisioner, the resizer and the snapshotter
-    #[arg(long, requires = "url", required_unless_present = "node")]
+    #[arg(long, requires = "url", required_unless_present_any = ["node", "probe"])]
     controller: bool,
     /// From 0 (errors only) to 4 (every command)
     #[arg(long, env = "LOG_LEVEL", value_name = "LEVEL", default_value_t = 3)]
@@ -31,6 +31,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    if args.driver.probe {
+        return Ok(headroom_csi::probe(&args.driver).await?);
+    }
     let config = connect::Args { kubeconfig: args.kubeconfig, ..Default::default() }.config().await?;
     let remote = args.remote.open()?.filter(|_| args.controller);
     let service = remote.map(|remote| -> Box<dyn headroom_csi::Extender> {

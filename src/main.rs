@@ -8,6 +8,7 @@ mod connect;
 mod crds;
 mod csi;
 mod demo;
+mod idle_drivers;
 mod inspect;
 mod logging;
 mod memory;

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use headroom_cluster::adoption::DEFAULT_SCHEDULER;
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -16,7 +17,6 @@ use crate::{certs, connect, remote};
 const SECRET_ANNOTATION: &str = "headroom.dev/tls-secret";
 /// The labels of the chart's Service.
 pub const SERVICE_LABELS: &str = "app.kubernetes.io/name=headroom,app.kubernetes.io/component=extender";
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// Print a KubeSchedulerConfiguration that makes kube-scheduler ask Headroom
 ///

@@ -9,7 +9,7 @@ use slog::{Logger, info, warn};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::{connect, logging, memory};
+use crate::{connect, idle_drivers, logging, memory};
 
 /// Run the scheduler extender (what `headroom` does with no subcommand)
 #[derive(clap::Args)]
@@ -47,8 +47,10 @@ pub async fn run(args: Args) -> Result<()> {
     };
     memory::return_large_blocks();
     actix::spawn(memory::keep_trimmed(service.clone()));
+    actix::spawn(idle_drivers::warn_of_them(service.clone(), log.clone()));
     service.set_guard(config.guard).await;
-    let Config { listen, admission_listen, probes, tls, pool_metrics, .. } = config;
+    service.set_mode(config.mode).await;
+    let Config { listen, admission_listen, probes, tls, pool_metrics, adopt_pods_for, .. } = config;
     let web = if args.snapshot.is_some() && args.config.is_none() {
         let (listen, probes) = SNAPSHOT_ADDRESSES;
         headroom_web::Options { listen: listen.into(), probes: Some(probes.into()), tls: None, pool_metrics }
@@ -57,6 +59,9 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let scheme = if web.tls.is_some() { "https" } else { "http" };
     let mut running = headroom_web::start(web, service.clone(), log.clone()).map_err(|why| anyhow!(why))?;
+    if let Some(scheduler) = adopt_pods_for {
+        running.adopt_pods_for(scheduler);
+    }
     let admission_address = match &admission_listen {
         Some(address) => Some(running.open_admission_port(address).map_err(|why| anyhow!(why))?),
         None => None,
@@ -66,6 +71,7 @@ pub async fn run(args: Args) -> Result<()> {
         "admission" => admission_address.map(|address| format!("{scheme}://{address}")),
         "probes" => running.probe_address.map(|address| format!("http://{address}")),
         "drivers" => service.drivers().names().collect::<Vec<_>>().join(","),
+        "mode" => if service.is_observing() { "observe" } else { "enforce" },
         "version" => env!("CARGO_PKG_VERSION"),
     );
     drain_on(stop, running, &log).await;

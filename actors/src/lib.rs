@@ -20,6 +20,7 @@ mod errands;
 mod load;
 mod meter;
 mod metrics;
+mod outcomes;
 mod reservation;
 mod service;
 mod start;
@@ -32,8 +33,10 @@ pub use service::{DEADLINE, Service};
 pub use start::{ClusterOptions, Options};
 
 #[doc(hidden)]
-pub use crate::core::{Admission, Guard};
+pub use crate::core::{Admission, Guard, Misplaced, Mode, Tally};
 pub use crate::core::{Decision, Denial, Intent, Role, Standing, Watch, WatchState};
+#[doc(hidden)]
+pub use crate::outcomes::Outcomes;
 
 // The names under which these types were first released.
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use slog::{Logger, warn};
 
-use crate::core::{Role, Standing, WatchState};
+use crate::core::{Mode, Role, Standing, WatchState};
 
 type Label = [(&'static str, String); 1];
 type Histograms = Family<Label, Histogram, fn() -> Histogram>;
@@ -32,6 +32,9 @@ pub struct Metrics {
     pub(crate) rejections: Family<Label, Counter>,
     pub(crate) guard_relied_on: Gauge,
     pub(crate) unguarded_pins: Counter,
+    pub(crate) unasked_pins: Counter,
+    pub(crate) observed_pins: Counter,
+    pub(crate) misplaced_claims: Counter,
     holds: Family<Label, Gauge>,
     pub(crate) stuck_resizes: Gauge,
     unreadable: Family<Label, Counter>,
@@ -49,6 +52,9 @@ impl Metrics {
             rejections: Family::default(),
             guard_relied_on: Gauge::default(),
             unguarded_pins: Counter::default(),
+            unasked_pins: Counter::default(),
+            observed_pins: Counter::default(),
+            misplaced_claims: Counter::default(),
             holds: Family::default(),
             stuck_resizes: Gauge::default(),
             unreadable: Family::default(),
@@ -112,6 +118,16 @@ impl Metrics {
             "Pins that should have come through the guard and did not",
             this.unguarded_pins,
         );
+        registry.register("unasked_pins", "Pins of claims whose pod no filter had passed", this.unasked_pins);
+        registry.register("observed_pins", "Pins that observe mode has judged", this.observed_pins);
+        registry.register(
+            "misplaced_claims",
+            "Claims that went where enforcing would have refused them",
+            this.misplaced_claims,
+        );
+        let observing = Gauge::<i64>::default();
+        observing.set((standing.mode == Mode::Observe).into());
+        registry.register("observing", "Whether it runs in observe mode, and so refuses nothing", observing);
         registry.register("refusals", "Nodes refused by filter", this.refusals);
 
         let synced = Family::<Label, Gauge>::default();

@@ -15,7 +15,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::clock::Clock;
 use crate::core::{
-    Admission, Answer, Core, Decision, Denial, Event, Facts, Guard, Intent, PodRequest, Request, Standing,
+    Admission, Answer, Core, Decision, Denial, Event, Facts, Guard, Intent, Mode, PodRequest, Request,
+    Standing,
 };
 use crate::errands::reader::Reader;
 use crate::load::Load;
@@ -125,6 +126,24 @@ impl Service {
     #[doc(hidden)]
     pub async fn set_guard(&self, guard: Guard) {
         self.0.mailbox.update(Event::Guard(guard)).await;
+    }
+
+    /// Says whether verdicts count. Call it once, before serving.
+    #[doc(hidden)]
+    pub async fn set_mode(&self, mode: Mode) {
+        self.0.mailbox.update(Event::Mode(mode)).await;
+    }
+
+    /// Whether nothing is to be refused. It does not wait for the actor.
+    #[doc(hidden)]
+    pub fn is_observing(&self) -> bool {
+        self.0.mailbox.standing.borrow().mode == Mode::Observe
+    }
+
+    /// Whether one of the pod's claims is managed. A follower can tell too.
+    #[doc(hidden)]
+    pub async fn has_managed_claim(&self, pod: Pod, deadline: Instant) -> Result<bool, Denial> {
+        Ok(self.ask(Request::Classify(pod), deadline).await? == Answer::Managed)
     }
 
     /// Checks a write to a claim, and holds its space. `Denial::Elsewhere` says that the claim is managed; after any
@@ -244,7 +263,7 @@ impl Service {
         self.read(|ledger, now| look(&mut ledger.clone(), now)).await
     }
 
-    async fn read_core<R: Send + 'static>(
+    pub(crate) async fn read_core<R: Send + 'static>(
         &self,
         look: impl FnOnce(&Core, Time) -> R + Send + 'static,
     ) -> Result<R, Denial> {

@@ -5,6 +5,8 @@
 
 #[doc(hidden)]
 pub mod admission;
+#[doc(hidden)]
+pub mod adoption;
 mod builtin;
 #[doc(hidden)]
 pub mod census;

@@ -10,6 +10,9 @@ pub struct Args {
     /// The socket to listen at, as a path or as unix://PATH
     #[arg(long, env = "CSI_ENDPOINT", value_name = "SOCKET", value_parser = socket)]
     pub(crate) endpoint: PathBuf,
+    /// Serve nothing: ask the driver at --endpoint whether it is ready, and exit with 0 if it is
+    #[arg(long)]
+    pub probe: bool,
     /// Serve the calls of the kubelet of this node, by its name in Kubernetes
     #[arg(long, value_name = "NAME", value_parser = node_name)]
     pub(crate) node: Option<String>,

@@ -23,6 +23,14 @@ pub enum Error {
     /// The first command failed, for the reason in the text, so no later one would work.
     #[error("{0}; check --command-prefix, and that the node has util-linux")]
     Commands(String),
+    /// With `--probe`: no driver answers.
+    #[error("no driver is ready at the --endpoint {}", path.display())]
+    Probe {
+        /// The socket's path.
+        path: PathBuf,
+        /// How the call failed.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
     /// The gRPC server ended.
     #[error("cannot serve")]
     Serve(#[source] Box<dyn std::error::Error + Send + Sync>),

@@ -24,6 +24,7 @@ mod fixtures;
 mod identity;
 mod node;
 mod plan;
+mod probe;
 mod socket;
 
 use bpfman_csi::v1::controller_server::ControllerServer;
@@ -35,6 +36,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use args::Args;
 pub use controller::Extender;
 pub use error::Error;
+pub use probe::probe;
 
 /// Serves until SIGINT or SIGTERM: the controller's calls if there is an `extender`, and a node's if `args` name one.
 pub async fn run(

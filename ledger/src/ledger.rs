@@ -253,6 +253,10 @@ impl Ledger {
     pub(crate) fn cache_layouts(&mut self, pod: &Pod) {
         self.state.cache_layouts(pod.claim_ids());
     }
+
+    pub(crate) fn cache_layout_of(&mut self, claim: ClaimId) {
+        self.state.cache_layouts([claim].into_iter());
+    }
 }
 
 /// The reservation API.

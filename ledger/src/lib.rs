@@ -9,7 +9,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `ledger`, `attempting`, `sketch`, `sketch_volumes` | The public methods, and what-if questions on a copy |
+//! | `ledger`, `attempting`, `outcomes`, `sketch`, `sketch_volumes` | The public methods, and what-if questions on a copy |
 //! | `accounts` | The pools and holds, as a sketch in another process takes them over |
 //! | `update` | Carries a fact or a decision through to all that it affects, inside a transaction |
 //! | `decide` | Questions. They take `&State`, so they can change nothing |
@@ -51,6 +51,7 @@ mod inventory;
 pub mod labels;
 mod ledger;
 mod names;
+mod outcomes;
 mod pools;
 mod reason;
 mod refused_pods;

@@ -33,6 +33,8 @@ struct RefusedPod {
     pod: Pod,
     /// The nodes that it was refused on. Empty stands for every node.
     nodes: BitSet,
+    /// It has not been seen to fit since.
+    first_refused_at: Time,
     refused_at: Time,
     /// It is known not to fit at this revision.
     checked_revision: u64,
@@ -77,8 +79,9 @@ pub(crate) struct RefusedPods {
 impl RefusedPods {
     pub fn remember(&mut self, pod: &Pod, nodes: &[NodeId], state: &mut State) {
         let (id, revision, now) = (pod.pod_id(), state.revision(), state.now());
-        let awaited =
-            self.pods.iter().find(|it| it.id == id).map(|it| it.awaited.clone()).unwrap_or_default();
+        let earlier = self.pods.iter().find(|it| it.id == id);
+        let awaited = earlier.map(|it| it.awaited.clone()).unwrap_or_default();
+        let first_refused_at = earlier.map_or(now, |it| it.first_refused_at);
         self.forget(id);
         if self.pods.len() >= MAX_PODS {
             self.overflow.get_or_insert(Overflow { revision, at: now });
@@ -87,8 +90,15 @@ impl RefusedPods {
         // A node that nothing is known of yet may be any that turns up later.
         let is_any = nodes.contains(&NodeId::UNKNOWN);
         let nodes = if is_any { BitSet::default() } else { nodes.iter().map(|node| node.index()).collect() };
-        let mut refused =
-            RefusedPod { id, pod: pod.clone(), nodes, refused_at: now, checked_revision: revision, awaited };
+        let mut refused = RefusedPod {
+            id,
+            pod: pod.clone(),
+            nodes,
+            first_refused_at,
+            refused_at: now,
+            checked_revision: revision,
+            awaited,
+        };
         refused.wait_out_doubt(state);
         self.pods.push_back(refused);
     }
@@ -100,6 +110,11 @@ impl RefusedPods {
 
     pub fn may_be_kept_out_by_offers(&self, now: Time) -> bool {
         now < self.contested_until || !self.pods.is_empty()
+    }
+
+    /// Counted up to the latest refusal and not to the present, since the pod may have been deleted after it.
+    pub fn longest_refusal(&self) -> Duration {
+        self.pods.iter().map(|pod| pod.refused_at.since(pod.first_refused_at)).max().unwrap_or_default()
     }
 
     /// The nodes that any of the pods waits for.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::details::ClaimDetails;
 use crate::facts::Claim;
+use crate::id::Id;
 use crate::request::{Lookup, Pod};
 use crate::time::Time;
 
@@ -82,6 +83,21 @@ impl ClaimWrite {
     pub fn is_resize(&self) -> bool {
         self.claim.bound_to.is_some()
     }
+}
+
+/// A pin, as it is first seen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NewPin {
+    /// `namespace/name`.
+    pub claim: Arc<str>,
+    /// Tells the claim from another of its name.
+    pub own_volume: Id,
+    /// The node that it names.
+    pub node: Arc<str>,
+    /// What the claim asks for.
+    pub size: i64,
+    /// A volume populator copied it from the claim that it fills, so no scheduler wrote it.
+    pub is_of_populator: bool,
 }
 
 /// A request about a pod.

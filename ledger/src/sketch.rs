@@ -93,9 +93,7 @@ impl Sketch {
 
     /// The class that Kubernetes gives a claim that names none: the newest default, and of those the first by name.
     pub fn default_class(&self) -> Option<Arc<str>> {
-        let defaults = self.inventory().classes().iter().filter(|class| class.default_since.is_some());
-        let chosen = defaults.min_by_key(|class| (Reverse(class.default_since), &class.name))?;
-        Some(chosen.name.clone())
+        self.inventory().classes().default_class().map(|class| class.name.clone())
     }
 
     /// The managed classes by name, each with the largest claim that it can still take.

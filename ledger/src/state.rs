@@ -127,7 +127,12 @@ impl State {
 
     /// The claim's driver, unless its claims are known to be left alone.
     pub fn driver_of(&self, record: &ClaimRecord) -> Option<DriverId> {
-        let Provider::Managed(id) = self.inventory.provider_of(record) else { return None };
+        self.managing(self.inventory.provider_of(record))
+    }
+
+    /// The provider as a driver, unless its claims are known to be left alone.
+    pub fn managing(&self, provider: Provider) -> Option<DriverId> {
+        let Provider::Managed(id) = provider else { return None };
         let driver = self.settings.drivers.get(usize::from(id.0))?;
         let is_left_alone = driver.replicated && self.inventory.is_replication_off();
         (!is_left_alone).then_some(id)

@@ -200,6 +200,7 @@ impl World {
                         let delay = self.rng.u64(..SECOND);
                         self.plan(replica, delay, Task::Exit);
                     }
+                    Effect::Report(_) => {}
                     Effect::Errand(errand) => self.run_errand(replica, errand),
                 }
             }

@@ -1,6 +1,6 @@
 //! `headroom certs`: keeps the service's TLS Secret valid.
 
-mod admission;
+pub mod admission;
 mod deckhouse;
 mod issue;
 
@@ -36,7 +36,7 @@ pub struct Args {
     secret: String,
     /// A name for the certificate; repeat for more. With none, the Secret is only read
     #[arg(long = "dns-name", value_name = "NAME", value_parser = dns_name)]
-    #[arg(required_unless_present_any = ["deckhouse_webhook", "admission_webhook"])]
+    #[arg(required_unless_present_any = ["deckhouse_webhook", "admission_webhook", "mutating_webhook"])]
     dns_names: Vec<String>,
     /// How long a new certificate lasts
     #[arg(long, default_value_t = 365, value_parser = clap::value_parser!(u32).range(1..=i64::from(issue::MAX_DAYS)))]
@@ -47,6 +47,9 @@ pub struct Args {
     /// Copy the CA into this ValidatingWebhookConfiguration
     #[arg(long, value_name = "NAME", value_parser = dns_name)]
     admission_webhook: Option<String>,
+    /// Copy the CA into this MutatingWebhookConfiguration
+    #[arg(long, value_name = "NAME", value_parser = dns_name)]
+    mutating_webhook: Option<String>,
     #[command(flatten)]
     cluster: connect::Args,
 }
@@ -85,9 +88,12 @@ pub async fn run(args: Args) -> Result<()> {
         let changed = deckhouse::publish_ca(cluster.client.clone(), name, ca()?, MANAGER).await;
         report_publication(&format!("KubeSchedulerWebhookConfiguration {name}"), changed)?;
     }
-    if let Some(name) = &args.admission_webhook {
-        let changed = admission::publish_ca(cluster.client.clone(), name, ca()?, MANAGER).await;
-        report_publication(&format!("ValidatingWebhookConfiguration {name}"), changed)?;
+    for (kind, name) in
+        [(admission::VALIDATING, &args.admission_webhook), (admission::MUTATING, &args.mutating_webhook)]
+    {
+        let Some(name) = name else { continue };
+        let changed = admission::publish_ca(cluster.client.clone(), kind, name, ca()?, MANAGER).await;
+        report_publication(&format!("{kind} {name}"), changed)?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use headroom_actors::Mode;
 use headroom_cluster::{Drivers, text};
 use headroom_ledger::{Spare, Strategy};
 use serde::de::{Error, IgnoredAny};
@@ -12,7 +13,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::values::{
-    Address, AdvertisedAddress, Divisor, FromText, LogLevel, Name, ProbeAddress, Resizes, ThinUsageLimit,
+    Address, AdvertisedAddress, Divisor, FromText, LogLevel, Name, ProbeAddress, Resizes, SchedulerName,
+    ThinUsageLimit,
 };
 
 /// What the file says. `docs/configuration.md` describes each key.
@@ -26,6 +28,7 @@ pub(super) struct Keys {
     pub cert_file: Setting<PathBuf>,
     pub key_file: Setting<PathBuf>,
     pub client_ca_file: Setting<PathBuf>,
+    pub mode: Setting<Mode>,
     pub drivers: Setting<Drivers>,
     pub default_divisor: Setting<Divisor>,
     pub strategy: Setting<Strategy>,
@@ -33,6 +36,7 @@ pub(super) struct Keys {
     pub thin_usage_limit: Setting<ThinUsageLimit>,
     pub guarded: Setting<bool>,
     pub resizes: Setting<Resizes>,
+    pub adopt_pods_for: Setting<SchedulerName>,
     pub namespace: Setting<Name>,
     pub instance: Setting<Name>,
     pub leader_election: Setting<bool>,

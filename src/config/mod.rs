@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use headroom_actors::Guard;
+use headroom_actors::{Guard, Mode};
 use headroom_cluster::Drivers;
 use headroom_ledger::Settings;
 use headroom_web::TlsFiles;
@@ -30,9 +30,12 @@ pub struct Config {
     pub probes: Option<String>,
     pub log_level: u8,
     pub tls: TlsFiles,
+    pub mode: Mode,
     pub drivers: Drivers,
     pub settings: Settings,
     pub guard: Guard,
+    /// The scheduler that `/admission/pods` gives to pods with managed claims.
+    pub adopt_pods_for: Option<String>,
     pub namespace: Option<String>,
     pub instance: String,
     pub leader_election: bool,
@@ -92,12 +95,14 @@ impl Config {
                 key: keys.key_file.value.unwrap_or(certificates.join("tls.key")),
                 client_authority: keys.client_ca_file.value,
             },
+            mode: keys.mode.value.unwrap_or_default(),
             drivers: keys.drivers.value.unwrap_or_default(),
             settings,
             guard: Guard {
                 is_registered: keys.guarded.value.unwrap_or(false),
                 denies_resizes: keys.resizes.value == Some(Resizes::Deny),
             },
+            adopt_pods_for: keys.adopt_pods_for.value.map(|name| name.0),
             namespace: keys.namespace.value.map(|name| name.0),
             instance: keys.instance.value.map_or("headroom".into(), |name| name.0),
             leader_election: keys.leader_election.value.unwrap_or(false),
@@ -225,6 +230,8 @@ mod tests {
             "admission-listen: 8443",
             "guarded: perhaps",
             "resizes: allow",
+            "mode: watch",
+            "adopt-pods-for: My Scheduler",
             "namespace: a/b",
             "leader-election: perhaps",
             "advertise-address: :8099",

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use headroom_actors::Mode;
 use headroom_cluster::Drivers;
-use headroom_cluster::names::is_dns_label;
+use headroom_cluster::names::{is_dns_label, is_dns_subdomain};
 use headroom_cluster::quantity;
 use headroom_ledger::{Spare, Strategy};
 use headroom_web::{parse_duration, split_host_and_port};
@@ -121,6 +122,25 @@ impl FromText for Resizes {
             "deny" => Ok(Self::Deny),
             _ => bail!("{text:?} is neither warn nor deny"),
         }
+    }
+}
+
+impl FromText for Mode {
+    fn from_text(text: &str) -> Result<Self> {
+        text.parse().map_err(anyhow::Error::msg)
+    }
+}
+
+/// What a pod may have as its `schedulerName`.
+pub(super) struct SchedulerName(pub String);
+
+impl FromText for SchedulerName {
+    fn from_text(text: &str) -> Result<Self> {
+        ensure!(
+            is_dns_subdomain(text),
+            "{text:?} is not a name of lower-case letters, digits, dashes and dots"
+        );
+        Ok(Self(text.into()))
     }
 }
 

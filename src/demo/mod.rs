@@ -123,7 +123,12 @@ impl Scheduler<'_> {
         let scores = self.call("prioritize", object, filtered["nodenames"].clone()).await?;
         let best = scores.as_array().into_iter().flatten().rev().max_by_key(|node| node["score"].as_u64());
         let node = best.and_then(|best| best["host"].as_str()).context("prioritize scored no node")?;
-        for mut claim in claims.into_iter().filter(|claim| claim["spec"]["volumeName"].is_null()) {
+        let unbound =
+            Vec::from_iter(claims.into_iter().filter(|claim| claim["spec"]["volumeName"].is_null()));
+        if unbound.is_empty() {
+            return Ok(format!("{heading}goes to {node}, where its volume already is"));
+        }
+        for mut claim in unbound {
             claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] = node.into();
             let json = claim.to_string();
             let changes =

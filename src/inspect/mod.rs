@@ -1,6 +1,7 @@
-//! The read-only commands: `explain`, `pools`, `plan`, `usage` and `snapshot`.
+//! The read-only commands: `explain`, `pools`, `plan`, `usage`, `snapshot` and `doctor`.
 
 mod bar;
+mod doctor;
 mod explain;
 mod listing;
 mod manifests;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use crate::terminal;
 
 /// As with `diff` and `grep`, 1 is an answer and 2 is the lack of one.
-const DOES_NOT_FIT: u8 = 1;
+const ANSWER_IS_NO: u8 = 1;
 const ERROR: u8 = 2;
 
 #[derive(clap::Subcommand)]
@@ -31,24 +32,23 @@ pub enum Command {
     Plan(plan::Args),
     Usage(usage::Args),
     Snapshot(snapshot::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
     pub async fn run(self) -> ExitCode {
-        let fits = match self {
-            Self::Explain(args) => explain::run(args).await,
-            Self::Pools(args) => pools::run(args).await.map(|()| true),
-            Self::Plan(args) => plan::run(args).await,
-            Self::Usage(args) => usage::run(args).await.map(|()| true),
-            Self::Snapshot(args) => snapshot::run(args).await.map(|()| true),
+        let by_fit = |fits| if fits { ExitCode::SUCCESS } else { ANSWER_IS_NO.into() };
+        let code = match self {
+            Self::Explain(args) => explain::run(args).await.map(by_fit),
+            Self::Pools(args) => pools::run(args).await.map(|()| ExitCode::SUCCESS),
+            Self::Plan(args) => plan::run(args).await.map(by_fit),
+            Self::Usage(args) => usage::run(args).await.map(|()| ExitCode::SUCCESS),
+            Self::Snapshot(args) => snapshot::run(args).await.map(|()| ExitCode::SUCCESS),
+            Self::Doctor(args) => doctor::run(args).await,
         };
-        match fits {
-            Ok(true) => ExitCode::SUCCESS,
-            Ok(false) => DOES_NOT_FIT.into(),
-            Err(error) => {
-                terminal::report(&error);
-                ERROR.into()
-            }
-        }
+        code.unwrap_or_else(|error| {
+            terminal::report(&error);
+            ERROR.into()
+        })
     }
 }

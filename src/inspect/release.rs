@@ -26,8 +26,8 @@ use crate::terminal::one_line;
 /// A follower may wait 4 s for the leader, and then 4 s for its own actor.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const API_PORT: u16 = 8099;
-const CONFIG_KEY: &str = "config.yaml";
-const VERSION_LABEL: &str = "app.kubernetes.io/version";
+pub const CONFIG_KEY: &str = "config.yaml";
+pub const VERSION_LABEL: &str = "app.kubernetes.io/version";
 const RELEASES_NAMED: usize = 5;
 
 const NEITHER: &str = "the settings are the defaults, and offers and reservations are not counted";
@@ -42,8 +42,8 @@ pub enum Choice {
 /// The namespace and name of a release's Service, which are those of its ConfigMap too.
 #[derive(Clone)]
 pub struct Name {
-    namespace: String,
-    name: String,
+    pub namespace: String,
+    pub name: String,
 }
 
 impl FromStr for Choice {
@@ -228,14 +228,9 @@ async fn get<T: serde::de::DeserializeOwned>(
     resource: &'static str,
     release: &Name,
 ) -> Result<T, Failure> {
-    let exchange = async {
-        let (head, body) = client.send(http::Request::get(path).body(Body::empty())?).await?.into_parts();
-        let body =
-            Limited::new(body, ANSWER_SIZE_LIMIT).collect().await.map_err(anyhow::Error::from_boxed)?;
-        anyhow::Ok((head.status, body.to_bytes()))
-    };
-    let answer = tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(|_| Failure::TimedOut)?;
-    match answer.map_err(Failure::Other)? {
+    let request =
+        http::Request::get(path).body(Body::empty()).map_err(|error| Failure::Other(error.into()))?;
+    match exchange(client, request).await? {
         (StatusCode::OK, body) => serde_json::from_slice(&body)
             .map_err(|error| Failure::Other(anyhow::Error::from(error).context("its answer cannot be read"))),
         (StatusCode::FORBIDDEN, _) => {
@@ -245,8 +240,22 @@ async fn get<T: serde::de::DeserializeOwned>(
     }
 }
 
+/// One call to the API server, within the limits on its time and its answer's size.
+pub async fn exchange(
+    client: &Client,
+    request: http::Request<Body>,
+) -> Result<(StatusCode, Vec<u8>), Failure> {
+    let exchange = async {
+        let (head, body) = client.send(request).await?.into_parts();
+        let body =
+            Limited::new(body, ANSWER_SIZE_LIMIT).collect().await.map_err(anyhow::Error::from_boxed)?;
+        anyhow::Ok((head.status, body.to_bytes().into()))
+    };
+    tokio::time::timeout(TIME_LIMIT, exchange).await.map_err(|_| Failure::TimedOut)?.map_err(Failure::Other)
+}
+
 /// The API server complains in a Status object, and the service in a line of text.
-fn complaint(status: StatusCode, body: &[u8]) -> String {
+pub fn complaint(status: StatusCode, body: &[u8]) -> String {
     const LONGEST: usize = 300;
     let text = match serde_json::from_slice::<kube::core::Status>(body) {
         Ok(status) => status.message,

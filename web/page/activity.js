@@ -1,9 +1,9 @@
-// The rows of the holds and of the recent decisions.
+// The rows of the holds, of the recent decisions, and of what observe mode lists.
 
 import { having, make } from "./dom.js";
 import { counted, number, size, someOf, span } from "./format.js";
 
-/** @import { Decision, Hold } from "./service.js" */
+/** @import { Decision, Hold, Misplaced } from "./service.js" */
 
 /** @type {Record<string, string>} */
 const STATES = {
@@ -36,5 +36,15 @@ export function decisionRow({ pod, age, tries, passed, refusals }) {
     "li",
     make("div.decision", explain, verdict, make("small", tries > 1 && `${number(tries)} tries, last `, `${span(age)} ago`)),
     ...refusals.map(({ reason, nodes }) => make("small", `${counted(nodes, "node")}: ${reason.message}`)),
+  );
+}
+
+/** @param {Misplaced} misplaced */
+export function misplacedRow({ claim, size: bytes, reason, age, times }) {
+  const when = make("small", times > 1 && `${number(times)} times, last `, `${span(age)} ago`);
+  return make(
+    "li",
+    make("div.decision", make("bdi.name", claim), make("span.tag", size(bytes)), when),
+    make("small", reason.message),
   );
 }

@@ -1,9 +1,9 @@
 // Asks the service for its status every two seconds while the page is in view, and shows it.
 
-import { decisionRow, holdRow } from "./activity.js";
+import { decisionRow, holdRow, misplacedRow } from "./activity.js";
 import { find, inPlace, make, update } from "./dom.js";
 import { startExplaining } from "./explain.js";
-import { number } from "./format.js";
+import { counted, number } from "./format.js";
 import { Listing } from "./listing.js";
 import { poolRow, stuckResize } from "./pools.js";
 import { Refused, fetchStatus } from "./service.js";
@@ -32,7 +32,13 @@ const decisions = new Listing("decisions", {
   whenEmpty: "No pod with a managed claim has been judged yet.",
   changed: refresh,
 });
-const listings = [pools, holds, decisions];
+const misplaced = new Listing("misplaced", {
+  row: misplacedRow,
+  key: ({ claim }) => claim,
+  whenEmpty: "No claim has gone where it does not fit.",
+  changed: refresh,
+});
+const listings = [pools, holds, decisions, misplaced];
 
 /** @type {"live" | "pausing" | "paused"} It is "paused" once the service keeps the reading that is shown. */
 let mode = "live";
@@ -70,6 +76,7 @@ function show(status) {
   pools.show(status.pools);
   holds.show(status.holds);
   decisions.show(status.decisions);
+  misplaced.show(status.misplaced);
   showNotices(notices, status.isSnapshot ? "Snapshot" : "Live");
   document.body.classList.remove("outdated");
   shown = status;
@@ -84,6 +91,11 @@ function showSummary(status) {
   update(find("#mailbox"), ...mailboxCard(status.mailbox));
   update(find("#attention"), number(status.space.attention));
   update(find("#stuck-resizes"), ...status.stuckResizes.map(stuckResize));
+  const { observing } = status;
+  find("#misplaced").hidden = !observing;
+  // Observe mode decides nothing.
+  find("#decisions").hidden = Boolean(observing);
+  update(find("#misplaced-counts"), observing && `${counted(observing.misplaced, "claim")}, in ${counted(observing.pins, "placement")}`);
   update(find("#hold-counts"), counts.map(({ state, count }) => `${number(count)} ${state}`).join(", "));
 }
 

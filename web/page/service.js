@@ -36,6 +36,7 @@
  * @typedef {Holder & {pools: string[], poolCount: number, age: number, left: number | null}} Hold
  * @typedef {{reason: {cause: string, message: string}, nodes: number}} Refusal
  * @typedef {{pod: string, age: number, tries: number, passed: number, refusals: Refusal[]}} Decision
+ * @typedef {{claim: string, size: number, reason: Refusal["reason"], age: number, times: number}} Misplaced
  * @typedef {{level: "warn" | "bad", title: string, text: string}} Notice
  * @typedef {{mean: number, longest: number}} Latency
  */
@@ -64,6 +65,8 @@
  * @property {Page<PoolRow>} pools
  * @property {Page<Hold>} holds
  * @property {Page<Decision>} decisions
+ * @property {{pins: number, misplaced: number} | null} observing Null while it enforces.
+ * @property {Page<Misplaced>} misplaced
  */
 
 /**

@@ -90,9 +90,10 @@ impl<'a> Exchange<'a> {
     }
 
     fn answer_without_body(&self, error: BodyError) -> Result<Answer, RequestError> {
+        let must_refuse = self.route == Route::Filter && !self.worker.shared.service.is_observing();
         match error {
             // Any other status than 200 would make the scheduler place the pod unchecked.
-            BodyError::Overloaded(_) | BodyError::Stalled(_) if self.route == Route::Filter => {
+            BodyError::Overloaded(_) | BodyError::Stalled(_) if must_refuse => {
                 // A reason can be given only for a node, and none is known yet.
                 warn!(self.log, "filter shed"; "why" => %error);
                 self.worker.shared.service.owe_wake_up();

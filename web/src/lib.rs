@@ -8,12 +8,19 @@ mod answer;
 mod body;
 mod budget;
 mod call;
+// This and `observations` are public for `headroom doctor` alone.
+#[doc(hidden)]
+pub mod checkup;
 mod content;
 mod error;
 mod exchange;
 mod forward;
+mod last_calls;
 mod limits;
+#[doc(hidden)]
+pub mod observations;
 mod outage;
+mod outcome_gauges;
 mod probes;
 mod route;
 mod routes;

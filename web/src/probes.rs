@@ -1,5 +1,5 @@
-//! The probe port: `/healthz`, `/readyz` and `/metrics`. It has its own thread, and needs no answer from the
-//! actor but for the per-pool gauges, so it goes on answering under overload.
+//! The probe port: `/healthz`, `/readyz`, `/metrics` and `/checkup`. It has its own thread, and the first three need no
+//! answer from the actor but for some gauges, so they go on answering under overload.
 
 use actix_web::HttpResponse;
 use actix_web::web::{self, Data, ServiceConfig};
@@ -8,13 +8,14 @@ use crate::answer::Answer;
 use crate::budget::Budget;
 use crate::error::RequestError;
 use crate::route::exactly;
-use crate::scrape;
 use crate::shared::Shared;
+use crate::{checkup, scrape};
 
 pub(crate) fn configure(app: &mut ServiceConfig) {
     app.service(exactly("/healthz").to(health))
         .service(exactly("/readyz").to(readiness))
         .service(exactly("/metrics").to(scrape::metrics))
+        .service(exactly("/checkup").to(checkup::checkup))
         .default_service(web::to(unknown_path));
 }
 

@@ -14,12 +14,14 @@ pub(crate) enum Route {
     FilterAndScore,
     Narrow,
     Admission,
+    Adoption,
     Status,
     Cache,
     Stat,
     Pools,
     Classes,
     Accounts,
+    Observations,
     Explain,
     Plan,
     /// Any of the status page's files.
@@ -38,12 +40,14 @@ impl Route {
             Self::FilterAndScore => "/v1/lvg/filter-and-score",
             Self::Narrow => "/v1/lvg/narrow-reservation",
             Self::Admission => "/admission/claims",
+            Self::Adoption => "/admission/pods",
             Self::Status => "/status",
             Self::Cache => "/cache",
             Self::Stat => "/stat",
             Self::Pools => "/v1/pools",
             Self::Classes => "/v1/classes",
             Self::Accounts => "/v1/accounts",
+            Self::Observations => "/v1/observations",
             Self::Explain => "/v1/explain",
             Self::Plan => "/v1/plan",
             Self::PageFile => "/",
@@ -58,7 +62,7 @@ impl Route {
 
     pub fn body_limit(self) -> usize {
         match self {
-            Self::Admission => limits::ADMISSION_BODY,
+            Self::Admission | Self::Adoption => limits::ADMISSION_BODY,
             _ if self.is_for_scheduler() => limits::SCHEDULER_BODY,
             _ => limits::OTHER_BODY,
         }
@@ -70,7 +74,7 @@ impl Route {
         const BYTES_PER_ENTRY: usize = 48;
         match self {
             Self::Cache => limits::CACHE_MEMORY,
-            Self::Stat | Self::Pools => limits::REPORT_MEMORY,
+            Self::Stat | Self::Pools | Self::Observations => limits::REPORT_MEMORY,
             Self::Classes | Self::Accounts | Self::Explain | Self::Plan => limits::QUESTION_MEMORY,
             Self::Status | Self::PageFile | Self::PageStatus | Self::Unknown => 0,
             Self::Filter
@@ -78,7 +82,8 @@ impl Route {
             | Self::Preempt
             | Self::FilterAndScore
             | Self::Narrow
-            | Self::Admission => {
+            | Self::Admission
+            | Self::Adoption => {
                 let entries = memchr::memchr_iter(b',', body).count().min(limits::NODES);
                 (3 * body.len()).min(2 * limits::NAME_BYTES) + entries * BYTES_PER_ENTRY
             }

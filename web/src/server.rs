@@ -48,7 +48,6 @@ pub struct Running {
     /// The same for the probe port.
     pub probe_address: Option<SocketAddr>,
     shared: Data<Shared>,
-    tls: Option<Tls>,
     api: ServerHandle,
     admission: Option<ServerHandle>,
     probes: Option<ServerHandle>,
@@ -105,8 +104,8 @@ pub fn start(options: Options, service: Service, log: Logger) -> Result<Running,
 
 fn start_ports(options: Options, service: Service, log: Logger) -> Result<Running, StartError> {
     let tls = options.tls.map(|files| Tls::start(files, log.clone())).transpose()?;
-    let shared = Data::new(Shared::new(service, options.pool_metrics, log));
-    let api = serve_api(&options.listen, tls.clone(), shared.clone()).map_err(StartError::ApiPort)?;
+    let shared = Data::new(Shared::new(service, tls, options.pool_metrics, log));
+    let api = serve_api(&options.listen, shared.clone()).map_err(StartError::ApiPort)?;
     let probes = match &options.probes {
         Some(address) => Some(serve_probes(address, shared.clone()).map_err(StartError::ProbePort)?),
         None => None,
@@ -115,35 +114,33 @@ fn start_ports(options: Options, service: Service, log: Logger) -> Result<Runnin
         address: api.address,
         probe_address: probes.as_ref().map(|port| port.address),
         shared,
-        tls,
         api: api.handle,
         admission: None,
         probes: probes.map(|port| port.handle),
     })
 }
 
-fn serve_api(address: &str, tls: Option<Tls>, shared: Data<Shared>) -> Result<Port, PortError> {
+fn serve_api(address: &str, shared: Data<Shared>) -> Result<Port, PortError> {
     let rules = PortRules {
         callers: Callers::Verified,
         workers: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS)),
         budget: Budget::new(limits::SMALL_REQUESTS_MEMORY, limits::LARGE_REQUESTS_MEMORY),
     };
     let readings = Readings::default();
-    serve_routes(address, tls, shared, rules, move |app| routes::configure(app, readings.clone()))
+    serve_routes(address, shared, rules, move |app| routes::configure(app, readings.clone()))
 }
 
-fn serve_admission(address: &str, tls: Option<Tls>, shared: Data<Shared>) -> Result<Port, PortError> {
+fn serve_admission(address: &str, shared: Data<Shared>) -> Result<Port, PortError> {
     let rules = PortRules {
         callers: Callers::Anyone,
         workers: 1,
         budget: Budget::new(limits::ADMISSION_MEMORY, limits::ADMISSION_MEMORY),
     };
-    serve_routes(address, tls, shared, rules, routes::configure_admission)
+    serve_routes(address, shared, rules, routes::configure_admission)
 }
 
 fn serve_routes(
     address: &str,
-    tls: Option<Tls>,
     shared: Data<Shared>,
     rules: PortRules,
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
@@ -151,9 +148,9 @@ fn serve_routes(
     let PortRules { callers, workers, budget } = rules;
     let listener = address::listen(address)?;
     let address = listener.local_addr()?;
-    let acceptor = tls.as_ref().map(|tls| tls.acceptor(callers)).transpose()?;
+    let acceptor = shared.tls.as_ref().map(|tls| tls.acceptor(callers)).transpose()?;
     let app = move || {
-        let forwarder = Forwarder::new(tls.clone());
+        let forwarder = Forwarder::new(shared.tls.clone());
         let worker = Worker { shared: shared.clone(), forwarder, budget: budget.clone() };
         App::new().app_data(Data::new(worker)).configure(&routes)
     };
@@ -189,14 +186,20 @@ fn serve_probes(address: &str, shared: Data<Shared>) -> Result<Port, PortError> 
 }
 
 impl Running {
-    /// Serves `/admission/claims` on a second port too, which asks for no client certificate since the API server
-    /// has none. Call it at most once. An error names the config key.
+    /// Serves the routes under `/admission/` on a second port too, which asks for no client certificate since the API
+    /// server has none. Call it at most once. An error names the config key.
     #[doc(hidden)]
     pub fn open_admission_port(&mut self, address: &str) -> Result<SocketAddr, String> {
-        let port = serve_admission(address, self.tls.clone(), self.shared.clone());
+        let port = serve_admission(address, self.shared.clone());
         let port = port.map_err(|error| StartError::AdmissionPort(error).to_string())?;
         self.admission = Some(port.handle);
         Ok(port.address)
+    }
+
+    /// Has `/admission/pods` give this scheduler to new pods with managed claims. Only the first call counts.
+    #[doc(hidden)]
+    pub fn adopt_pods_for(&self, scheduler: String) {
+        self.shared.adopting_scheduler.get_or_init(|| scheduler);
     }
 
     /// Hands over leadership, answers the requests in progress, and stops.

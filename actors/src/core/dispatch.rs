@@ -9,6 +9,7 @@ use headroom_ledger::facts::{Change, Fact};
 use headroom_ledger::scheduling::{Sighting, StoredCapacity, StoredOffer};
 use headroom_ledger::{Id, Ledger, Settings, Time};
 
+use super::audit::Audit;
 use super::capacity_storing::CapacityStoring;
 use super::denial::Denial;
 use super::effect::{Effect, Errand};
@@ -16,6 +17,7 @@ use super::election::Candidate;
 use super::guard::Guard;
 use super::leadership::{Leadership, Part, Situation};
 use super::message::{Event, Facts, Message, Stored};
+use super::mode::Mode;
 use super::pending::{OpenRequest, Pending};
 use super::requests::{Answer, Attempt, Decision, RequestId, Undo};
 use super::standing::{NEVER, Role, Standing};
@@ -58,6 +60,7 @@ pub struct Core {
     /// Read from the store. They are recalled as the first listing ends.
     capacities_to_recall: Vec<StoredCapacity>,
     waking: Waking,
+    audit: Audit,
     /// The latest first.
     decisions: VecDeque<Decision>,
     next_sweep: Time,
@@ -79,6 +82,7 @@ impl Core {
             paused_until: NEVER,
             max_staleness,
             guard: Guard::default(),
+            mode: Mode::default(),
         };
         Self::with(Ledger::new(settings), standing, Leadership::new(candidate), &kinds)
     }
@@ -94,6 +98,7 @@ impl Core {
             paused_until: Time(0),
             max_staleness: None,
             guard: Guard::default(),
+            mode: Mode::default(),
         };
         Self { is_on_snapshot: true, ..Self::with(ledger, standing, Leadership::already_leading(), kinds) }
     }
@@ -110,6 +115,7 @@ impl Core {
             capacity_storing: CapacityStoring::default(),
             capacities_to_recall: Vec::new(),
             waking: Waking::owed_from_the_start(),
+            audit: Audit::default(),
             decisions: VecDeque::new(),
             next_sweep: Time(0),
             is_on_snapshot: false,
@@ -130,6 +136,11 @@ impl Core {
     /// The latest filter decisions, newest first.
     pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
         self.decisions.iter()
+    }
+
+    /// What became of claims.
+    pub fn audit(&self) -> &Audit {
+        &self.audit
     }
 
     /// Handles one message whole. `now` never goes back.
@@ -190,6 +201,9 @@ impl Core {
         }
         let undo =
             answer.as_ref().ok().and_then(|answer| open.request.undo(answer, self.ledger.last_grant()));
+        if let Some(Undo::Offer(pod, _)) = &undo {
+            self.audit.note_filter(pod.claims.iter().map(|claim| &*claim.name), &self.ledger, now);
+        }
         self.effects.push(Effect::Answer { to: open.id, answer, undo });
     }
 
@@ -211,7 +225,12 @@ impl Core {
 
     fn calibrate(&mut self, facts: Facts, now: Time) {
         match facts {
-            Facts::Watched(changes) => changes.into_iter().for_each(|change| self.ledger.apply(change, now)),
+            Facts::Watched(changes) => {
+                for change in changes {
+                    self.review(&change, now);
+                    self.ledger.apply(change, now);
+                }
+            }
             Facts::Read { request, found } => {
                 let Some(open) = self.pending.take_reading(request) else { return };
                 match found {
@@ -232,7 +251,15 @@ impl Core {
     }
 
     fn assume(&mut self, found: Vec<Change>, now: Time) {
-        found.into_iter().for_each(|change| self.ledger.assume(change, now));
+        for change in found {
+            self.review(&change, now);
+            self.ledger.assume(change, now);
+        }
+    }
+
+    fn review(&mut self, change: &Change, now: Time) {
+        let finding = self.audit.review(change, &mut self.ledger, &self.standing, now);
+        self.effects.extend(finding.map(Effect::Report));
     }
 
     fn update(&mut self, event: Event, now: Time) {
@@ -283,6 +310,10 @@ impl Core {
                 self.standing.guard = guard;
                 self.effects.push(Effect::StandingChanged);
             }
+            Event::Mode(mode) => {
+                self.standing.mode = mode;
+                self.effects.push(Effect::StandingChanged);
+            }
             Event::WakeUpOwed => self.waking.owe(),
             Event::Resign => self.leadership.resign(now),
         }
@@ -319,6 +350,7 @@ impl Core {
         if self.next_sweep <= now {
             self.next_sweep = now + SWEEP_EVERY;
             self.ledger.sweep(now);
+            self.audit.sweep(&self.ledger, now);
         }
         for pod in self.ledger.review_offers(now) {
             if self.is_on_snapshot {
@@ -359,7 +391,10 @@ impl Core {
             // Whoever granted before took its list of refused pods with it.
             self.waking.owe();
             let offers = std::mem::take(&mut self.offers_to_restore);
-            offers.iter().for_each(|offer| self.ledger.restore_offer(offer, now));
+            for offer in &offers {
+                self.ledger.restore_offer(offer, now);
+                self.audit.note_filter(offer.claims.iter().map(|claim| &**claim), &self.ledger, now);
+            }
             self.storing.offers.start_from(offers);
             self.capacity_storing.forget_what_is_stored();
         }
@@ -370,8 +405,7 @@ impl Core {
 
     /// Only a replica that grants is asked about pins, so only it can tell whether they come through the guard.
     fn follow_guard(&mut self, now: Time) {
-        let owns_holds = self.standing.role.owns_holds(now) && self.standing.paused_until <= now;
-        self.ledger.expect_guard(self.standing.guard.is_registered && owns_holds);
+        self.ledger.expect_guard(self.standing.guard.is_registered && self.standing.is_asked_about_pins(now));
     }
 
     /// Has the claims read whose holds only that can end. See `Ledger::take_claims_to_confirm`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use headroom_ledger::scheduling::{PodToRead, StoredCapacity, StoredOffer};
 use headroom_ledger::{Lookup, Reservation, Time};
 
+use super::audit::Finding;
 use super::denial::Denial;
 use super::election::LeaseCall;
 use super::requests::{Answer, RequestId, Undo};
@@ -25,6 +26,8 @@ pub enum Effect {
     StandingChanged,
     /// This replica has handed over whatever it had, and the process may end.
     Resigned,
+    /// Count and log this.
+    Report(Finding),
     /// Make a call to the API server.
     Errand(Errand),
 }

@@ -12,6 +12,7 @@ use headroom_ledger::{Reservation, Time};
 
 use super::election::LeaseReply;
 use super::guard::Guard;
+use super::mode::Mode;
 use super::requests::{Request, RequestId, Undo};
 use super::watches::WatchEvent;
 
@@ -107,6 +108,8 @@ pub enum Event {
     },
     /// The guard is set up so.
     Guard(Guard),
+    /// The service runs in this mode.
+    Mode(Mode),
     /// A pod was refused without being judged, or a wake-up failed, so the scheduler is owed one.
     WakeUpOwed,
     /// The process is about to end. `Effect::Resigned` follows when it may.

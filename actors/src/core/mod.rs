@@ -11,9 +11,11 @@
 //! | `election`, `leadership` | Who holds the Lease, and how is granting taken over and handed over? |
 //! | `storing`, `offer_storing`, `capacity_storing` | When are narrowed reservations written, unsettled offers, and capacities? |
 //! | `guard` | What is the API server told about a write to a claim? |
+//! | `audit`, `mode` | Was Headroom asked about a pin, and would it have refused it? |
 //! | `waking` | When is kube-scheduler told to try refused pods again? |
 //! | `known_objects` | What in a relist is news? |
 
+mod audit;
 mod capacity_storing;
 mod denial;
 mod dispatch;
@@ -23,6 +25,7 @@ mod guard;
 mod known_objects;
 mod leadership;
 mod message;
+mod mode;
 mod offer_storing;
 mod pending;
 mod problems;
@@ -34,6 +37,7 @@ mod tests;
 mod waking;
 mod watches;
 
+pub use audit::{Audit, Finding, Misplaced, Tally};
 pub use denial::Denial;
 pub use dispatch::{Core, CoreOptions};
 pub use effect::{Effect, Errand};
@@ -41,6 +45,7 @@ pub use election::{Candidate, LEASE_DURATION, Lease, LeaseCall, LeaseReply};
 pub use guard::{Admission, Guard};
 pub use known_objects::KnownObjects;
 pub use message::{Event, Facts, Message, Stored, Unsaved};
+pub use mode::Mode;
 pub use requests::{Answer, Decision, Intent, PodRequest, Request, RequestId, Undo};
 pub use standing::{Closed, Gate, Role, Standing};
 pub use watches::{WATCH_GRACE, WATCH_LASTS, Watch, WatchEvent, WatchState};

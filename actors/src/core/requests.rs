@@ -25,6 +25,8 @@ pub enum Request {
     Admit(Box<ClaimWrite>, Intent),
     /// Score each node, and give up what the pod was offered on any other.
     Prioritize(PodRequest),
+    /// Tell whether the pod has a managed claim. Any replica can.
+    Classify(Pod),
     /// Hold space in each of the pools that has it.
     Reserve {
         /// The reservation's ID.
@@ -72,8 +74,10 @@ pub enum Intent {
 /// What a request that is not denied gets.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {
-    /// For a filter or a prioritize: the pod has no managed claim.
+    /// For a filter, a prioritize or a classify: the pod has no managed claim.
     Unmanaged,
+    /// For a classify: it has one.
+    Managed,
     /// For a filter or a preempt.
     Verdicts(Verdicts),
     /// For a prioritize.
@@ -159,6 +163,13 @@ impl Request {
             Self::Prioritize(PodRequest { pod, nodes, intent, .. }) => {
                 ledger.prioritize(pod, nodes, access(*intent), now).map(Answer::Scores)
             }
+            Self::Classify(pod) => {
+                return match ledger.has_managed_claim(pod) {
+                    Outcome::Lookup(lookups) => Attempt::Read(lookups),
+                    Outcome::Decided(()) => Attempt::Done(Ok(Answer::Managed)),
+                    _ => Attempt::Done(Ok(Answer::Unmanaged)),
+                };
+            }
             Self::Reserve { id, size, pools, ttl } if gate == Gate::Open => {
                 let grants = ledger.reserve(id, *size, pools, *ttl, now);
                 return Attempt::Done(grants.map(Answer::Grants).map_err(|_| Denial::TooManyReservations));
@@ -194,6 +205,7 @@ impl Request {
                 request.pod.looked_up.extend_from_slice(lookups);
             }
             Self::Admit(write, _) => write.looked_up.extend_from_slice(lookups),
+            Self::Classify(pod) => pod.looked_up.extend_from_slice(lookups),
             Self::Reserve { .. } | Self::Narrow { .. } => {}
         }
     }

@@ -7,6 +7,7 @@ use headroom_cluster::{Kind, Necessity};
 use headroom_ledger::Time;
 
 use super::guard::Guard;
+use super::mode::Mode;
 use super::problems;
 use super::watches::{Watch, WatchState};
 
@@ -108,6 +109,7 @@ pub struct Standing {
     pub(super) paused_until: Time,
     pub(super) max_staleness: Option<Duration>,
     pub(crate) guard: Guard,
+    pub(crate) mode: Mode,
 }
 
 impl Standing {
@@ -171,6 +173,11 @@ impl Standing {
     /// Whether every required kind is being watched, which shows that the API server as a whole works.
     pub(crate) fn has_required_kinds(&self) -> bool {
         self.required().all(|watch| matches!(watch.state, WatchState::Live { .. }))
+    }
+
+    /// Whether the filter and the guard's call for every new pin should come to this replica's core.
+    pub(super) fn is_asked_about_pins(&self, now: Time) -> bool {
+        self.mode == Mode::Enforce && self.role.owns_holds(now) && self.paused_until <= now
     }
 
     pub(super) fn has_listed_all(&self) -> bool {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context};
+use headroom_cluster::escape::printable;
 use headroom_ledger::{HoldState, Time};
 use prometheus_client::metrics::gauge::Gauge;
 use slog::{Logger, info, warn};
@@ -13,7 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use crate::clock::Clock;
 use crate::core::{
-    Answer, Core, Denial, Effect, Errand, Event, Message, Request, RequestId, Role, Standing, Undo,
+    Answer, Core, Denial, Effect, Errand, Event, Finding, Message, Request, RequestId, Role, Standing, Undo,
 };
 use crate::metrics::Metrics;
 
@@ -60,7 +61,7 @@ pub(crate) struct ReservationActor {
     metrics: Metrics,
     /// For changes of role.
     log: Logger,
-    guard_log: Logger,
+    pin_log: Logger,
 }
 
 impl ReservationActor {
@@ -70,7 +71,7 @@ impl ReservationActor {
         errands: mpsc::UnboundedSender<Errand>,
         metrics: &Metrics,
         log: Logger,
-        guard_log: Logger,
+        pin_log: Logger,
     ) -> Self {
         Self {
             standing: watch::Sender::new(core.standing().clone()),
@@ -83,7 +84,7 @@ impl ReservationActor {
             hold_gauges: metrics.hold_gauges(),
             metrics: metrics.clone(),
             log,
-            guard_log,
+            pin_log,
         }
     }
 
@@ -127,6 +128,23 @@ impl ReservationActor {
         }
         self.take(Message::Tick);
         self.publish_guard();
+        let observed = &self.metrics.observed_pins;
+        observed.inc_by(self.core.audit().tally().observed_pins - observed.get());
+    }
+
+    fn report(&self, finding: &Finding) {
+        match finding {
+            Finding::Unasked(pin) => {
+                self.metrics.unasked_pins.inc();
+                warn!(self.pin_log, "a claim was placed without asking Headroom: run `headroom doctor`";
+                    "claim" => %pin.claim.escape_debug(), "node" => %pin.node.escape_debug());
+            }
+            Finding::Misplaced(pin, reason) => {
+                self.metrics.misplaced_claims.inc();
+                info!(self.pin_log, "enforcing would have refused a claim";
+                    "claim" => %pin.claim.escape_debug(), "reason" => %printable(&reason.message));
+            }
+        }
     }
 
     fn publish_guard(&self) {
@@ -136,7 +154,7 @@ impl ReservationActor {
         self.metrics.unguarded_pins.inc_by(ledger.unguarded_pins() - counted);
         if was_relied_on && counted < ledger.unguarded_pins() {
             warn!(
-                self.guard_log,
+                self.pin_log,
                 "a pin did not come through the guard, so offers count until they settle: \
                 check the ValidatingWebhookConfiguration, and that the API server can reach it"
             );
@@ -152,6 +170,7 @@ impl ReservationActor {
                 }
                 Effect::StandingChanged => self.publish_standing(),
                 Effect::Resigned => self.signals.resigned.notify_waiters(),
+                Effect::Report(finding) => self.report(&finding),
                 // It fails only while the process is stopping.
                 Effect::Errand(errand) => drop(self.errands.send(errand)),
             }

@@ -36,7 +36,11 @@ impl Mailbox {
     pub fn ask(&self, request: Request, caller: Caller) {
         let ticket = self.meter.ticket();
         match request {
-            Request::Filter(_) | Request::Preempt(_) | Request::Admit(..) | Request::Reserve { .. } => {
+            Request::Filter(_)
+            | Request::Preempt(_)
+            | Request::Admit(..)
+            | Request::Classify(_)
+            | Request::Reserve { .. } => {
                 self.address.do_send(FilterAndScore { request, caller, ticket });
             }
             Request::Prioritize(_) | Request::Narrow { .. } => {

@@ -32,6 +32,11 @@ impl FeedError {
         matches!(self, Self::List(error) | Self::Watch(error) if error.is_denial())
     }
 
+    /// Whether the cluster has no such kind.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::List(ApiError::NotFound) | Self::Watch(ApiError::NotFound))
+    }
+
     /// Whether a watch from the last version cannot make up for what was missed.
     pub fn needs_list(&self) -> bool {
         match self {

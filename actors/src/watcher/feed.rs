@@ -187,7 +187,7 @@ impl Feed {
             let problem = error.problem(self.kind).into();
             if self.gives_up(&error, &mut failures) {
                 place.version = None;
-                self.turn_off(problem).await;
+                self.turn_off(problem, error.is_absence()).await;
                 sleep(LOOK_FOR_ABSENT_KIND).await;
             } else {
                 // Only after these two is the connection known to have worked until now.
@@ -215,7 +215,13 @@ impl Feed {
             }
     }
 
-    async fn turn_off(&self, why: Arc<str>) {
+    async fn turn_off(&self, why: Arc<str>, is_absent: bool) {
+        match self.state() {
+            WatchState::Off { why: earlier } if earlier == why => {}
+            // Most clusters lack most of the optional kinds, and nothing is amiss then.
+            WatchState::Pending { .. } if is_absent => debug!(self.log, "an optional kind is not installed"),
+            _ => info!(self.log, "an optional kind cannot be read, so its feature is off"; "error" => &*why),
+        }
         if let Ok(removals) =
             self.watcher.send(Unlisted { list_version: None, ticket: self.meter.ticket() }).await
         {
@@ -242,9 +248,7 @@ impl Feed {
             (WatchState::Broken { problem, .. }, _) => {
                 warn!(self.log, "the watch broke; trying again"; "error" => &*problem);
             }
-            (WatchState::Off { why }, _) => {
-                info!(self.log, "an optional kind cannot be read, so its feature is off"; "error" => &*why);
-            }
+            (WatchState::Off { .. }, _) => {}
         }
     }
 

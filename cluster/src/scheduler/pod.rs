@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::node::effect;
 use super::requests::{Amounts, Container, ContainerStatus, Demand, Requirements};
 use super::selectors::{equal_to, label_selector, labels, node_selector};
+use crate::adoption::DEFAULT_SCHEDULER;
 use crate::lenient::{JsonError, Text, parse};
 use crate::metadata::{LABELS, TextMap, or_default_namespace};
 use crate::selector::{LabelSelector, NodeSelector};
@@ -18,7 +19,6 @@ use crate::shape::{Shape, Shaped, object_fields};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(super) const SCHEDULED: &str = "PodScheduled";
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 const RESIZE_PENDING: &str = "PodResizePending";
 
 object_fields! {

@@ -118,7 +118,7 @@ pub(crate) fn class_views(state: &State, is_chosen: &dyn Fn(&str) -> bool) -> Ve
     views
 }
 
-fn class_view(state: &State, class: &KnownClass, is_chosen: &dyn Fn(&str) -> bool) -> ClassView {
+pub(crate) fn class_view(state: &State, class: &KnownClass, is_chosen: &dyn Fn(&str) -> bool) -> ClassView {
     let inventory = state.inventory();
     let metered = match class.placement {
         Placement::Anywhere | Placement::Unmetered(_) => false,

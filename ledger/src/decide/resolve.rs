@@ -60,6 +60,12 @@ fn demand(state: &State, pod: &Pod, claim: &PodClaim) -> Result<Demand, EarlyOut
     Ok(Demand { hint: claim.hint, ..demand })
 }
 
+/// Whether the claim is managed, or the outcome if that cannot be told.
+pub(crate) fn is_managed(state: &State, pod: &Pod, claim: &PodClaim) -> Result<bool, EarlyOutcome> {
+    let record = find_claim(state.inventory(), pod, claim, ClaimId::of(&claim.name))?;
+    Ok(state.driver_of(record).is_some())
+}
+
 /// The demands of those of the claims that are known and usable, with nothing looked up.
 pub(crate) fn known_demands(state: &State, claims: impl Iterator<Item = ClaimId>) -> Vec<Demand> {
     let known = state.inventory().claims();

@@ -53,6 +53,10 @@ impl Guard {
         self.missed_pins
     }
 
+    pub fn missed_at(&self) -> Option<Time> {
+        self.missed_at
+    }
+
     pub fn is_expected(&self) -> bool {
         self.is_expected
     }

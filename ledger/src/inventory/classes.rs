@@ -1,5 +1,6 @@
 //! Storage classes, and the settings that replicated ones take from other objects.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -112,6 +113,12 @@ impl Classes {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<KnownClass>> {
         self.records.values().map(|record| &record.class)
+    }
+
+    /// The newest default, and of those the first by name, as Kubernetes chooses.
+    pub fn default_class(&self) -> Option<&Arc<KnownClass>> {
+        let defaults = self.iter().filter(|class| class.default_since.is_some());
+        defaults.min_by_key(|class| (Reverse(class.default_since), &class.name))
     }
 
     pub fn replica_class(&self, id: ClassId) -> Option<&ReplicaClass> {

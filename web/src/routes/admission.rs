@@ -11,6 +11,7 @@ use slog::{debug, info};
 
 use crate::answer::{Answer, RequestOutcome};
 use crate::call::{Call, Search, Served};
+use crate::checkup::{PROBE_ANSWER, PROBE_PREFIX};
 use crate::error::RequestError;
 use crate::wire::ReviewRequest;
 
@@ -20,6 +21,13 @@ pub(super) async fn claims(call: &Call<'_>) -> Result<Answer, RequestError> {
         return reply(call, &request, Admission::Allowed);
     }
     let service = call.service();
+    call.worker.shared.last_calls.note_admission(service.clock().now());
+    if request.dry_run == Some(true) && request.name.starts_with(PROBE_PREFIX) {
+        return Ok(Answer::encode(&request.deny(PROBE_ANSWER))?);
+    }
+    if service.is_observing() {
+        return reply(call, &request, Admission::Allowed);
+    }
     let object = request.object.map_or("null", RawValue::get);
     let write = match claim_write(service.drivers(), object, request.old_object.map(RawValue::get)) {
         Ok(Some(write)) => write,

@@ -1,6 +1,7 @@
 //! The API port's routes. `docs/api.md` describes them for callers.
 
 mod admission;
+mod adoption;
 mod inquiry;
 mod page;
 mod reports;
@@ -24,6 +25,7 @@ pub(crate) fn configure(app: &mut web::ServiceConfig, readings: Readings) {
         .service(any_method(Route::Prioritize, scheduler::prioritize))
         .service(any_method(Route::Preempt, scheduler::preempt))
         .service(post_only(Route::Admission, admission::claims))
+        .service(post_only(Route::Adoption, adoption::pods))
         // The paths of TopoLVM's extender.
         .service(exactly("/predicate").route(handled_by(Route::Filter, scheduler::filter)))
         .service(exactly("/prioritize").route(handled_by(Route::Prioritize, scheduler::prioritize)))
@@ -33,6 +35,7 @@ pub(crate) fn configure(app: &mut web::ServiceConfig, readings: Readings) {
         .service(leader_first(Route::Cache, reports::cache))
         .service(leader_first(Route::Stat, reports::stat))
         .service(leader_first(Route::Pools, reports::pools))
+        .service(leader_first(Route::Observations, reports::observations))
         .service(leader_first(Route::Classes, inquiry::classes))
         .service(leader_first(Route::Accounts, inquiry::accounts))
         .service(leader_first(Route::Explain, inquiry::explain))
@@ -45,6 +48,7 @@ pub(crate) fn configure(app: &mut web::ServiceConfig, readings: Readings) {
 /// The admission port asks for no client certificate, so it serves nothing else.
 pub(crate) fn configure_admission(app: &mut web::ServiceConfig) {
     app.service(post_only(Route::Admission, admission::claims))
+        .service(post_only(Route::Adoption, adoption::pods))
         .default_service(handled_by(Route::Unknown, unknown_path));
 }
 

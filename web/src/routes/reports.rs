@@ -1,4 +1,4 @@
-//! The Deckhouse extender's reports, `/status`, `/cache` and `/stat`, and the list of pools.
+//! The Deckhouse extender's reports, `/status`, `/cache` and `/stat`, and the lists of pools and observations.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::answer::{Answer, TEXT};
 use crate::call::Call;
 use crate::content::{CHUNK_BYTES, Content};
 use crate::error::RequestError;
+use crate::observations::Observations;
 use crate::route::Route;
 
 /// Pool names on one line of `/cache`, so that thousands of wide offers cannot exhaust memory.
@@ -29,6 +30,10 @@ pub(super) async fn pools(call: &Call<'_>) -> Result<Answer, RequestError> {
         pools: Vec<PoolFigures>,
     }
     Ok(Answer::encode(&Pools { pools: call.service().pool_figures().await? })?)
+}
+
+pub(super) async fn observations(call: &Call<'_>) -> Result<Answer, RequestError> {
+    Ok(Answer::encode(&Observations::of(call.service()).await?)?)
 }
 
 pub(super) async fn cache(call: &Call<'_>) -> Result<Answer, RequestError> {

@@ -1,23 +1,31 @@
 //! The routes that kube-scheduler calls.
 //!
 //! The scheduler goes on *without* an extender that answers with an error, so once a filter request has been
-//! understood, every failure is a 200 that refuses all nodes with the reason.
+//! understood, every failure is a 200 that refuses all nodes with the reason. In observe mode the actor is not asked
+//! at all, so that nothing about its state can refuse or delay a pod.
 
 use std::sync::Arc;
 
 use headroom_actors::core::{PodRequest, Request};
 use headroom_actors::{Denial, Intent};
-use headroom_ledger::{Cause, Pod, Verdicts};
+use headroom_ledger::{Cause, Pod, Reason, Verdicts, short_name};
 use slog::{debug, info};
 
 use crate::answer::{Answer, JSON, RequestOutcome};
 use crate::call::{Call, Served};
+use crate::checkup::{PROBE_ANSWER, PROBE_PREFIX};
 use crate::error::RequestError;
 use crate::limits;
 use crate::wire::{self, ExtenderArgs, PreemptArgs};
 
 pub(super) async fn filter(call: &Call<'_>) -> Result<Answer, RequestError> {
     let (pod, args) = decode(call)?;
+    call.worker.shared.last_calls.note_filter(args.nodes.len(), call.service().clock().now());
+    if is_probe(&pod) {
+        let reason = Reason::new(Cause::Unavailable, format!("{PROBE_ANSWER}; nodes: {}", args.nodes.len()));
+        let verdicts = Verdicts::all_fail(args.nodes.len(), reason);
+        return Ok(Answer::of_content(JSON, wire::filter_content(&args, &verdicts, call.body)));
+    }
     let request =
         PodRequest { pod, state: args.pod_state.clone(), nodes: args.nodes.clone(), intent: intent(&args) };
     let pod = &request.pod;
@@ -36,6 +44,9 @@ pub(super) async fn filter(call: &Call<'_>) -> Result<Answer, RequestError> {
 pub(super) async fn prioritize(call: &Call<'_>) -> Result<Answer, RequestError> {
     let (pod, args) = decode(call)?;
     let ask = async || {
+        if call.service().is_observing() {
+            return Ok(None);
+        }
         check_claim_count(&pod)?;
         call.service().prioritize(&pod, &args.nodes, intent(&args), call.deadline).await
     };
@@ -60,7 +71,8 @@ pub(super) async fn preempt(call: &Call<'_>) -> Result<Answer, RequestError> {
         Served::Here(judged) => verdict_on_each(nodes.len(), judged),
         Served::ByLeader(answer) => return Ok(answer),
     };
-    let keep = |node| verdicts.reason(node).is_none_or(|reason| reason.cause == Cause::AttachLimit);
+    let has_room = |node| verdicts.reason(node).is_none_or(|reason| reason.cause == Cause::AttachLimit);
+    let keep = |node| has_room(node) && !is_probe(&request.pod);
     Ok(Answer::json(wire::preempt_reply(&args, keep)))
 }
 
@@ -72,6 +84,11 @@ fn decode<'a>(call: &Call<'a>) -> Result<(Pod, ExtenderArgs<'a>), RequestError> 
         return Err(RequestError::NoNodes);
     }
     Ok((pod, args))
+}
+
+/// Whether `headroom doctor` made the pod, to see whether its scheduler asks.
+fn is_probe(pod: &Pod) -> bool {
+    pod.claims.is_empty() && short_name(&pod.name).starts_with(PROBE_PREFIX)
 }
 
 fn intent(args: &ExtenderArgs<'_>) -> Intent {
@@ -91,6 +108,9 @@ async fn judge(
     request: &PodRequest,
 ) -> Result<Served<Option<Verdicts>>, RequestError> {
     let ask = async || {
+        if call.service().is_observing() {
+            return Ok(None);
+        }
         check_claim_count(&request.pod)?;
         call.service().judge(verb, request.clone(), call.deadline).await
     };

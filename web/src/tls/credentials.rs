@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
 use openssl::pkey::{PKey, Private};
 use openssl::ssl::{
@@ -56,6 +57,21 @@ impl Credentials {
             own.extend(earlier.own.iter().take(OWN_CERTIFICATES_KEPT - 1).cloned());
         }
         Ok(Self { chain, key, client_authorities, own })
+    }
+
+    pub fn chain(&self) -> &[X509] {
+        &self.chain
+    }
+
+    /// The end of the chain or of its authority, whichever is first, in seconds since 1970. While a CA is being
+    /// replaced `ca.crt` has several, and the one that lasts longest counts.
+    pub fn expiry(&self) -> Option<i64> {
+        let end_of = |certificate: &X509| {
+            let since_epoch = Asn1Time::from_unix(0).ok()?.diff(certificate.not_after()).ok()?;
+            Some(i64::from(since_epoch.days) * 24 * 3600 + i64::from(since_epoch.secs))
+        };
+        let authority = self.own[0].authorities.iter().filter_map(end_of).max();
+        self.chain.iter().filter_map(end_of).chain(authority).min()
     }
 
     pub fn checks_clients(&self) -> bool {

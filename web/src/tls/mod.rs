@@ -80,6 +80,18 @@ impl Tls {
         Ok(builder)
     }
 
+    /// The serving certificate, and the issuers that are sent with it.
+    pub fn chain_as_pem(&self) -> String {
+        let current = self.0.borrow().clone();
+        let pems = current.credentials.chain().iter().flat_map(|certificate| certificate.to_pem());
+        String::from_utf8_lossy(&pems.collect::<Vec<_>>().concat()).into_owned()
+    }
+
+    /// When the first of the certificates that a caller relies on ends, in seconds since 1970.
+    pub fn expiry(&self) -> Option<i64> {
+        self.0.borrow().credentials.expiry()
+    }
+
     /// For a connection to another replica. Pod addresses are in no certificate, so the peer must have the
     /// first name that our own certificate has.
     pub fn to_peer(&self) -> Result<Ssl, ErrorStack> {

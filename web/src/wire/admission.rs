@@ -73,6 +73,18 @@ impl<'a> ReviewRequest<'a> {
         is_claim && self.sub_resource.is_empty() && matches!(self.operation.as_str(), "CREATE" | "UPDATE")
     }
 
+    pub fn creates_pod(&self) -> bool {
+        let is_pod = self.kind.group.is_empty() && self.kind.kind == "Pod";
+        is_pod && self.sub_resource.is_empty() && self.operation == "CREATE"
+    }
+
+    /// Allows a pod, with this as its `schedulerName`.
+    pub fn name_scheduler(&self, scheduler: &str) -> Value {
+        let patch = json!([{"op": "add", "path": "/spec/schedulerName", "value": scheduler}]);
+        let patch = openssl::base64::encode_block(patch.to_string().as_bytes());
+        review_with(json!({"uid": self.uid, "allowed": true, "patchType": "JSONPatch", "patch": patch}))
+    }
+
     pub fn allow(&self) -> Value {
         review_with(json!({"uid": self.uid, "allowed": true}))
     }

@@ -11,6 +11,7 @@ use headroom_ledger::view::{HoldView, PoolFigures};
 use tokio::sync::Mutex;
 
 use super::listing::natural;
+use crate::observations::Observations;
 
 const SHARED_FOR: Duration = Duration::from_secs(1);
 
@@ -28,6 +29,7 @@ pub(super) struct Reading {
     pub pools: Vec<Pool>,
     pub holds: Vec<HoldView>,
     pub decisions: Vec<LastDecision>,
+    pub observations: Observations,
     /// In sentences.
     pub stuck_resizes: Vec<String>,
 }
@@ -74,9 +76,10 @@ impl Reading {
         let pools = pools.into_iter().map(with_trouble).collect();
         holds.retain(|hold| !hold.expired);
         holds.sort_by_cached_key(|hold| natural(&hold.id));
+        let observations = Observations::of(service).await?;
         let taken = service.clock().now();
         let id = service.clock().to_wall(taken).as_millisecond();
-        Ok(Self { id, taken, pools, holds, decisions, stuck_resizes })
+        Ok(Self { id, taken, pools, holds, decisions, observations, stuck_resizes })
     }
 }
 

@@ -14,6 +14,7 @@ use super::reading::{LastDecision, NAMES_SHOWN, Pool, Reading, Readings};
 use crate::answer::Answer;
 use crate::call::Call;
 use crate::error::{PageQueryError, RequestError};
+use crate::observations::MisplacedClaim;
 
 /// An outage of the API server makes every kind stale at once.
 const STALE_KINDS_NAMED: usize = 3;
@@ -33,6 +34,7 @@ pub(crate) async fn status(call: &Call<'_>, readings: &Readings) -> Result<Answe
 
 fn describe(call: &Call<'_>, query: &Parameters, reading: &Reading) -> Result<Value, PageQueryError> {
     let (standing, now) = (call.service().standing(), call.service().clock().now());
+    let observations = &reading.observations;
     let count = |state| reading.holds.iter().filter(|hold| hold.state == state).count();
     let kinds = standing.watches.iter().map(|watch| watch.kind.plural);
     let unreadable: Vec<_> = kinds.filter(|kind| call.service().metrics().unreadable(kind) > 0).collect();
@@ -40,7 +42,9 @@ fn describe(call: &Call<'_>, query: &Parameters, reading: &Reading) -> Result<Va
         "version": env!("CARGO_PKG_VERSION"),
         "reading": reading.id,
         "isSnapshot": call.service().is_on_snapshot(),
-        "notices": notices(&standing, now),
+        "notices": notices(&standing, observations.observing, now),
+        "observing": observations.observing.then(|| json!({"pins": observations.pins, "misplaced": observations.misplaced_count})),
+        "misplaced": select(&observations.misplaced, query, |it| misplaced(it, reading.id))?,
         "unreadableKinds": unreadable,
         "stuckResizes": reading.stuck_resizes,
         "space": space(&reading.pools),
@@ -53,11 +57,16 @@ fn describe(call: &Call<'_>, query: &Parameters, reading: &Reading) -> Result<Va
 }
 
 /// What the viewer must know before believing the figures, worst first.
-fn notices(standing: &Standing, now: Time) -> Vec<Value> {
+fn notices(standing: &Standing, is_observing: bool, now: Time) -> Vec<Value> {
     let mut notices = Vec::new();
     let mut add =
         |level, title, text: String| notices.push(json!({"level": level, "title": title, "text": text}));
-    if let Some(why) = standing.why_refusing(now) {
+    if is_observing {
+        if let Some(why) = standing.why_unready(now) {
+            add("bad", "Not synced", format!("The figures may be incomplete ({why})."));
+        }
+        add("warn", "Observing", "Headroom passes every node, and refuses nothing.".into());
+    } else if let Some(why) = standing.why_refusing(now) {
         let title = if standing.listed { "Not granting" } else { "Not synced" };
         add("bad", title, format!("Headroom refuses new claims ({why}). The figures may be incomplete."));
     } else if !matches!(standing.role, Role::Leader { until } if now < until) {
@@ -157,6 +166,12 @@ fn decision(LastDecision { decision, tries }: &LastDecision, now: Time) -> Value
     })
 }
 
+fn misplaced(claim: &MisplacedClaim, now_in_milliseconds: i64) -> Value {
+    let mut row = json!(claim);
+    row["age"] = ((now_in_milliseconds - claim.at.as_millisecond()).max(0) / 1000).into();
+    row
+}
+
 impl Row for Pool {
     const LIST: &str = "pools";
     const PER_PAGE: usize = 15;
@@ -224,5 +239,18 @@ impl Row for LastDecision {
 
     fn needs_attention(&self) -> bool {
         self.decision.passed == 0
+    }
+}
+
+impl Row for MisplacedClaim {
+    const LIST: &str = "misplaced";
+    const PER_PAGE: usize = 6;
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&*self.claim, &*self.reason.message].into_iter()
+    }
+
+    fn key(&self, _: &str) -> Option<Key> {
+        None
     }
 }

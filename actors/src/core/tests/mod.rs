@@ -1,5 +1,7 @@
 //! Orders of events that the core must get right, each as a list of messages.
 
+mod audit;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,6 +49,7 @@ struct Replica {
     version: u64,
     answers: Vec<(RequestId, Result<Answer, Denial>)>,
     errands: Vec<Errand>,
+    findings: Vec<Finding>,
     has_resigned: bool,
     /// Writes of offers succeed at once.
     stored_offers: Vec<StoredOffer>,
@@ -68,6 +71,7 @@ impl Replica {
             version: 0,
             answers: Vec::new(),
             errands: Vec::new(),
+            findings: Vec::new(),
             has_resigned: false,
             stored_offers: Vec::new(),
         }
@@ -111,6 +115,7 @@ impl Replica {
                     self.update(Event::OffersSaved { has_succeeded: true });
                 }
                 Effect::Errand(errand) => self.errands.push(errand),
+                Effect::Report(finding) => self.findings.push(finding),
                 Effect::Resigned => self.has_resigned = true,
                 Effect::StandingChanged => {}
             }
