@@ -3,12 +3,22 @@ image:
   repository: headroom
   # Empty means the chart's appVersion.
   tag: ""
+  # As sha256:..., in place of the tag. Every image of the chart takes one.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 # The name of the Service, and the prefix of the other objects. Empty derives it from the release.
 fullnameOverride: ""
 clusterDomain: cluster.local
+
+# Labels for every object, and for every pod. The chart's own cannot be replaced.
+commonLabels: {}
+podLabels: {}
+
+# enforce: refuse what does not fit.
+# observe: refuse nothing, and list each claim that went where enforcing would have refused it.
+mode: enforce
 
 # The provisioners whose claims Headroom holds space for. Its permissions follow this list.
 # csi.enabled adds lvm.headroom.dev.
@@ -28,8 +38,11 @@ resources:
     memory: 64Mi
   limits:
     memory: 256Mi
+# The timing of the probes, as in {startup: {failureThreshold: 300}}. The others are readiness and liveness.
+probes: {}
 
 # These apply to the service, the bundled scheduler, the CSI controller and the certificate Jobs.
+# With no priorityClassName, they get the chart's own class: no ordinary pod preempts them, and they preempt none.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
@@ -60,11 +73,16 @@ scheduler:
   bundled:
     # What pods put in spec.schedulerName.
     name: headroom
+    # Give that name to new pods that have managed claims and name no scheduler, by a webhook that fails open.
+    # It is called at guard.port, and is off in observe mode.
+    adoptPods: false
     replicas: 2
+    probes: {}
     image:
       repository: registry.k8s.io/kube-scheduler
       # Empty means the cluster's version.
       tag: ""
+      digest: ""
       pullPolicy: IfNotPresent
     resources:
       requests:
@@ -147,6 +165,8 @@ csi:
   kubeletDir: /var/lib/kubelet
   # Of the controller. Each sidecar elects a leader.
   replicas: 2
+  # Of the driver's containers: startup and liveness.
+  probes: {}
   # For each container. No memory limit: mkfs counts against it, and the sidecars grow with the cluster.
   resources:
     requests:
@@ -177,10 +197,12 @@ agent:
   image:
     repository: headroom-agent
     tag: ""
+    digest: ""
     pullPolicy: IfNotPresent
   # Leaves groups' phases and LVMVolumeGroupSets to Deckhouse's central controller, and labels the pods for it.
   externalController: false
   podLabels: {}
+  probes: {}
   # More flags of `headroom agent`, such as --rescan-interval=10s.
   extraArgs: []
   # Choose the nodes that have lvm2 installed.
@@ -188,6 +210,7 @@ agent:
     kubernetes.io/os: linux
   tolerations:
     - operator: Exists
+  # Empty means the chart's own class.
   priorityClassName: ""
   # No memory limit: the LVM commands count against it, and must not be killed halfway.
   resources:

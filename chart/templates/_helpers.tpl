@@ -23,10 +23,17 @@ app.kubernetes.io/component: {{ last . }}
 {{/* Takes (list $ COMPONENT). */}}
 {{- define "headroom.labels" -}}
 {{- $ := first . -}}
-{{ include "headroom.selector" . }}
-app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ $.Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" }}
+{{- $release := dict
+  "app.kubernetes.io/version" $.Chart.AppVersion
+  "app.kubernetes.io/managed-by" $.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_")
+-}}
+{{ merge (include "headroom.selector" . | fromYaml) $release ($.Values.commonLabels | default dict) | toYaml }}
+{{- end -}}
+
+{{/* The chart's own labels win, since its selectors need them. Takes (list $ COMPONENT). */}}
+{{- define "headroom.podLabels" -}}
+{{ merge (include "headroom.labels" . | fromYaml) ((first .).Values.podLabels | default dict) | toYaml }}
 {{- end -}}
 
 {{/* The metadata of a namespaced object, ending in its labels. Takes (list $ COMPONENT NAME). */}}
@@ -35,6 +42,12 @@ name: {{ last . }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels:
   {{- include "headroom.labels" (initial .) | nindent 2 }}
+{{- end -}}
+
+{{/* As headroom.metadata, with labels that win over commonLabels. Takes (list $ COMPONENT NAME LABELS). */}}
+{{- define "headroom.labelledMetadata" -}}
+{{- $metadata := include "headroom.metadata" (initial .) | fromYaml -}}
+{{ mergeOverwrite $metadata (dict "labels" (last . | default dict)) | toYaml }}
 {{- end -}}
 
 {{/* The body of a binding. Takes (list $ ROLE_KIND ROLE ACCOUNT). */}}
@@ -52,7 +65,9 @@ subjects:
 {{/* Takes (list IMAGE_VALUES DEFAULT_TAG). */}}
 {{- define "headroom.image" -}}
 {{- $image := first . -}}
-image: {{ printf "%s:%s" $image.repository ($image.tag | default (last .)) | quote }}
+{{- $version := printf ":%s" ($image.tag | default (last .)) -}}
+{{- with $image.digest }}{{ $version = printf "@%s" . }}{{ end -}}
+image: {{ print $image.repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end -}}
 
@@ -67,10 +82,36 @@ securityContext:
 {{/* The part of a pod's spec that all but the agent share. */}}
 {{- define "headroom.podSettings" -}}
 {{- $settings := dict "securityContext" .Values.podSecurityContext -}}
-{{- range list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" -}}
+{{- range list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" -}}
 {{- if get $.Values . }}{{ $_ := set $settings . (get $.Values .) }}{{ end -}}
 {{- end -}}
 {{ toYaml $settings }}
+{{- end -}}
+
+{{/* The class that the values name, or else the chart's own. Takes (list $ VALUES). */}}
+{{- define "headroom.priority" -}}
+priorityClassName: {{ (last .).priorityClassName | default (include "headroom.clusterName" (first .)) | quote }}
+{{- end -}}
+
+{{/* A container's probes, with the timing that the user has set. Takes (list PROBES TIMINGS), each keyed by kind. */}}
+{{- define "headroom.probes" -}}
+{{- $timings := last . | default dict -}}
+{{- $probes := dict -}}
+{{- range $kind, $probe := first . -}}
+{{- $_ := set $probes (printf "%sProbe" $kind) (mergeOverwrite $probe (get $timings $kind | default dict)) -}}
+{{- end -}}
+{{ toYaml $probes }}
+{{- end -}}
+
+{{/* `mode`, which may also be given as a key of `config`. */}}
+{{- define "headroom.mode" -}}
+{{ (.Values.config).mode | default .Values.mode | default "enforce" }}
+{{- end -}}
+
+{{/* Not empty if new pods with managed claims are given the bundled scheduler. */}}
+{{- define "headroom.adoptsPods" -}}
+{{- $isBundled := eq (include "headroom.schedulerMode" .) "bundled" -}}
+{{- if and .Values.scheduler.bundled.adoptPods $isBundled (eq (include "headroom.mode" .) "enforce") }}true{{ end -}}
 {{- end -}}
 
 {{/* A preference only, so that a one-node cluster runs every replica. Takes (list $ COMPONENT). */}}

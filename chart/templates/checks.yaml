@@ -18,11 +18,17 @@
 {{- if and (eq $mode "bundled") (eq .Values.scheduler.bundled.name "default-scheduler") -}}
 {{- fail "scheduler.bundled.name must not be default-scheduler: two schedulers would place the same pods" -}}
 {{- end -}}
+{{- if and .Values.scheduler.bundled.adoptPods (ne $mode "bundled") -}}
+{{- fail "scheduler.bundled.adoptPods needs scheduler.mode=bundled: in the other modes every pod meets Headroom already" -}}
+{{- end -}}
+{{- if and (eq (.Values.mode | default "") "observe") (eq (include "headroom.mode" .) "enforce") -}}
+{{- fail "mode=observe and config.mode=enforce contradict each other; set only mode" -}}
+{{- end -}}
 {{- $guard := include "headroom.guard" . | fromJson -}}
-{{- if and $guard.enabled $guard.serviceName .Values.tls.verifyClients -}}
+{{- if and (include "headroom.hasWebhooks" .) $guard.serviceName .Values.tls.verifyClients -}}
 {{- fail "guard.serviceName leads to the API port, where tls.verifyClients would lock out the API server" -}}
 {{- end -}}
-{{- if and $guard.enabled $guard.serviceName .Values.networkPolicy.enabled (not .Values.networkPolicy.apiFrom) -}}
+{{- if and (include "headroom.hasWebhooks" .) $guard.serviceName .Values.networkPolicy.enabled (not .Values.networkPolicy.apiFrom) -}}
 {{- fail "guard.serviceName leads to the API port, so networkPolicy.apiFrom must admit the API server" -}}
 {{- end -}}
 {{- if and (not $guard.enabled) (eq $guard.resizes "deny") -}}

@@ -1,3 +1,17 @@
+{{- define "headroom.agentProbes" -}}
+startup:
+  httpGet: {path: /healthz, port: probes}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 150
+readiness:
+  httpGet: {path: /readyz, port: probes}
+liveness:
+  httpGet: {path: /healthz, port: probes}
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end -}}
+
 {{- if include "headroom.hasAgent" . -}}
 {{- $name := printf "%s-agent" (include "headroom.name" .) -}}
 {{- $agent := .Values.agent -}}
@@ -23,7 +37,7 @@ spec:
         {{- /* Deckhouse's controller finds a node's agent by this label. */}}
         {{- $own = set $own "app" "sds-node-configurator" }}
         {{- end }}
-        {{- merge $own ($agent.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge $own ($agent.podLabels | default dict) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -35,7 +49,8 @@ spec:
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- range list "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- include "headroom.priority" (list . $agent) | nindent 6 }}
+      {{- range list "nodeSelector" "tolerations" }}
       {{- if get $agent . }}
       {{- pick $agent . | toYaml | nindent 6 }}
       {{- end }}
@@ -62,16 +77,7 @@ spec:
               containerPort: 4228
             - name: metrics
               containerPort: 4202
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: probes
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: probes
-            timeoutSeconds: 5
-            failureThreshold: 6
+          {{- include "headroom.probes" (list (include "headroom.agentProbes" . | fromYaml) $agent.probes) | nindent 10 }}
           resources:
             {{- toYaml $agent.resources | nindent 12 }}
           securityContext:

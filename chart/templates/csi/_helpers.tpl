@@ -47,3 +47,19 @@ volumeMounts:
   - name: socket
     mountPath: /csi
 {{- end -}}
+
+{{/* The driver has only its socket, which a kubelet cannot call. Nothing routes to its pods, so none needs readiness. */}}
+{{- define "headroom.csiProbes" -}}
+startup:
+  exec:
+    command: [headroom, csi, --probe, --endpoint=/csi/csi.sock]
+  periodSeconds: 5
+  timeoutSeconds: 10
+  failureThreshold: 60
+liveness:
+  exec:
+    command: [headroom, csi, --probe, --endpoint=/csi/csi.sock]
+  periodSeconds: 30
+  timeoutSeconds: 10
+  failureThreshold: 6
+{{- end -}}

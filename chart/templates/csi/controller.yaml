@@ -20,7 +20,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "headroom.labels" (list . "csi-controller") | nindent 8 }}
+        {{- include "headroom.podLabels" (list . "csi-controller") | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -29,6 +29,7 @@ spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
       {{- include "headroom.podSettings" . | nindent 6 }}
+      {{- include "headroom.priority" (list . .Values) | nindent 6 }}
       {{- include "headroom.spread" (list . "csi-controller") | nindent 6 }}
       containers:
         - name: driver
@@ -43,6 +44,7 @@ spec:
             - --client-certificate=/etc/headroom/tls/tls.crt
             - --client-key=/etc/headroom/tls/tls.key
             {{- end }}
+          {{- include "headroom.probes" (list (include "headroom.csiProbes" . | fromYaml) $csi.probes) | nindent 10 }}
           {{- include "headroom.containerSecurity" . | nindent 10 }}
           {{- include "headroom.csiContainer" $csi | nindent 10 }}
             - name: tls

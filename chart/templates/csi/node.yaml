@@ -20,7 +20,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "headroom.labels" (list . "csi-node") | nindent 8 }}
+        {{- include "headroom.podLabels" (list . "csi-node") | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -30,8 +30,9 @@ spec:
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- include "headroom.priority" (list . $agent) | nindent 6 }}
       {{- /* Volumes are where the agent is. */}}
-      {{- range list "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- range list "nodeSelector" "tolerations" }}
       {{- if get $agent . }}
       {{- pick $agent . | toYaml | nindent 6 }}
       {{- end }}
@@ -49,6 +50,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+          {{- include "headroom.probes" (list (include "headroom.csiProbes" . | fromYaml) $csi.probes) | nindent 10 }}
           securityContext:
             privileged: true
             runAsUser: 0

@@ -18,6 +18,12 @@
 {{- $_ := set $config "guarded" true -}}
 {{- $_ := set $config "resizes" $guard.resizes -}}
 {{- end -}}
+{{- if eq (include "headroom.mode" .) "observe" -}}
+{{- $_ := set $config "mode" "observe" -}}
+{{- end -}}
+{{- if include "headroom.adoptsPods" . -}}
+{{- $_ := set $config "adopt-pods-for" .Values.scheduler.bundled.name -}}
+{{- end -}}
 {{- with include "headroom.admissionPort" . -}}
 {{- $_ := set $config "admission-listen" (printf ":%s" .) -}}
 {{- end -}}
@@ -28,6 +34,6 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml $config | nindent 4 }}
-    {{- with .Values.config }}
+    {{- with omit (.Values.config | default dict) "mode" }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

@@ -1,3 +1,20 @@
+{{- define "headroom.serviceProbes" -}}
+# Not /readyz: a replica that cannot list a kind must stay up to say so.
+startup:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 150
+readiness:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+liveness:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end -}}
+
 {{- $name := include "headroom.name" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -16,7 +33,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "headroom.labels" (list . "extender") | nindent 8 }}
+        {{- include "headroom.podLabels" (list . "extender") | nindent 8 }}
       annotations:
         checksum/config: {{ include (print .Template.BasePath "/extender/configmap.yaml") . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
@@ -26,6 +43,7 @@ spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
       {{- include "headroom.podSettings" . | nindent 6 }}
+      {{- include "headroom.priority" (list . .Values) | nindent 6 }}
       {{- include "headroom.spread" (list . "extender") | nindent 6 }}
       containers:
         - name: headroom
@@ -47,18 +65,7 @@ spec:
             - name: admission
               containerPort: {{ . }}
             {{- end }}
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: metrics
-            periodSeconds: 2
-            timeoutSeconds: 2
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: metrics
-            timeoutSeconds: 5
-            failureThreshold: 6
+          {{- include "headroom.probes" (list (include "headroom.serviceProbes" . | fromYaml) .Values.probes) | nindent 10 }}
           {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
           # Serve on until the Service has dropped this pod: a refused call can mean an unchecked placement.
           lifecycle:

@@ -1,32 +1,19 @@
 {{- $guard := include "headroom.guard" . | fromJson -}}
 {{- if $guard.enabled -}}
-{{- $name := include "headroom.name" . -}}
 {{- $pin := "'volume.kubernetes.io/selected-node'" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: {{ include "headroom.clusterName" . }}
-  labels:
-    {{- include "headroom.labels" (list . "extender") | nindent 4 }}
-  {{- if eq .Values.tls.mode "cert-manager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-  {{- end }}
+  {{- include "headroom.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: claims.headroom.dev
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
-    # Headroom's own pods and Jobs have no claims, so they start under either policy.
-    failurePolicy: {{ $guard.failurePolicy }}
+    # Headroom's own pods and Jobs have no claims, so they start under either policy. Observing denies nothing.
+    failurePolicy: {{ ternary "Ignore" $guard.failurePolicy (eq (include "headroom.mode" .) "observe") }}
     # Headroom answers within 4 s, and the connection may have to be made first.
     timeoutSeconds: 6
-    # A Job or cert-manager sets caBundle. Since the chart never does, no upgrade or sync overwrites it.
-    clientConfig:
-      service:
-        name: {{ $guard.serviceName | default $name }}
-        namespace: {{ .Release.Namespace | quote }}
-        port: {{ include "headroom.admissionPort" . | default 8099 }}
-        path: /admission/claims
+    {{- include "headroom.webhookClient" (list . "/admission/claims") | nindent 4 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

@@ -2,10 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "headroom.metadata" (list . "extender" (printf "%s-dashboard" (include "headroom.name" .))) | nindent 2 }}
-    {{- with .Values.monitoring.dashboard.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "headroom.labelledMetadata" (list . "extender" (printf "%s-dashboard" (include "headroom.name" .)) .Values.monitoring.dashboard.labels) | nindent 2 }}
 data:
   headroom.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}

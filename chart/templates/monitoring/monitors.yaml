@@ -4,10 +4,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "headroom.metadata" (list . "extender" $name) | nindent 2 }}
-    {{- with $monitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "headroom.labelledMetadata" (list . "extender" $name $monitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -22,10 +19,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "headroom.metadata" (list . "agent" (printf "%s-agent" $name)) | nindent 2 }}
-    {{- with $monitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "headroom.labelledMetadata" (list . "agent" (printf "%s-agent" $name) $monitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:

@@ -27,8 +27,8 @@ data:
         weight: {{ .Values.scheduler.weight | int }}
         nodeCacheCapable: true
         httpTimeout: 5s
-        # The default scheduler places Headroom's own pods, so this one can wait for Headroom.
-        ignorable: false
+        # The default scheduler places Headroom's own pods, so this one can wait for Headroom, unless that only observes.
+        ignorable: {{ eq (include "headroom.mode" .) "observe" }}
         enableHTTPS: true
         tlsConfig:
           serverName: {{ include "headroom.host" . }}

@@ -1,8 +1,23 @@
+{{- define "headroom.schedulerProbes" -}}
+startup:
+  httpGet: {path: /healthz, port: https, scheme: HTTPS}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 150
+readiness:
+  httpGet: {path: /healthz, port: https, scheme: HTTPS}
+liveness:
+  httpGet: {path: /healthz, port: https, scheme: HTTPS}
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end -}}
+
 {{- if eq (include "headroom.schedulerMode" .) "bundled" -}}
 {{- $name := printf "%s-scheduler" (include "headroom.name" .) -}}
 {{- $bundled := .Values.scheduler.bundled -}}
-{{- /* Managed clusters add a suffix, as in v1.31.4-eks-2d5f260, that no image has. */ -}}
-{{- $clusterVersion := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
+{{- /* Managed clusters add a suffix that no image has, as in v1.31.4-eks-2d5f260. Argo CD gives only 1.31. */ -}}
+{{- $version := semver (regexFind "[0-9]+\\.[0-9]+(\\.[0-9]+)?" .Capabilities.KubeVersion.Version) -}}
+{{- $clusterVersion := printf "v%d.%d.%d" $version.Major $version.Minor $version.Patch -}}
 {{- $keys := ternary (list "ca.crt" "tls.crt" "tls.key") (list "ca.crt") .Values.tls.verifyClients -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -17,7 +32,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "headroom.labels" (list . "scheduler") | nindent 8 }}
+        {{- include "headroom.podLabels" (list . "scheduler") | nindent 8 }}
       annotations:
         checksum/config: {{ include (print .Template.BasePath "/scheduler/configmap.yaml") . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
@@ -27,6 +42,7 @@ spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
       {{- include "headroom.podSettings" . | nindent 6 }}
+      {{- include "headroom.priority" (list . .Values) | nindent 6 }}
       {{- include "headroom.spread" (list . "scheduler") | nindent 6 }}
       containers:
         - name: kube-scheduler
@@ -39,18 +55,7 @@ spec:
           ports:
             - name: https
               containerPort: 10259
-          readinessProbe:
-            httpGet:
-              path: /healthz
-              port: https
-              scheme: HTTPS
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: https
-              scheme: HTTPS
-            timeoutSeconds: 5
-            failureThreshold: 6
+          {{- include "headroom.probes" (list (include "headroom.schedulerProbes" . | fromYaml) $bundled.probes) | nindent 10 }}
           resources:
             {{- toYaml $bundled.resources | nindent 12 }}
           {{- include "headroom.containerSecurity" . | nindent 10 }}

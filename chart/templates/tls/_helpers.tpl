@@ -63,7 +63,7 @@ metadata:
 
 {{/* Not empty if the Jobs copy the CA into a webhook configuration. */}}
 {{- define "headroom.publishesCa" -}}
-{{- if or (eq (include "headroom.schedulerMode" .) "deckhouse") (include "headroom.guardNeedsCa" .) }}true{{ end -}}
+{{- if or (eq (include "headroom.schedulerMode" .) "deckhouse") (include "headroom.webhooksNeedCa" .) }}true{{ end -}}
 {{- end -}}
 
 {{/* A Job's spec. Takes (dict "root" $ "account" NAME "publish" BOOL); publish gives the webhooks the CA. */}}
@@ -74,7 +74,7 @@ activeDeadlineSeconds: 900
 template:
   metadata:
     labels:
-      {{- include "headroom.labels" (list $ "certs") | nindent 6 }}
+      {{- include "headroom.podLabels" (list $ "certs") | nindent 6 }}
     {{- with $.Values.podAnnotations }}
     annotations:
       {{- toYaml . | nindent 6 }}
@@ -83,6 +83,10 @@ template:
     serviceAccountName: {{ .account }}
     restartPolicy: Never
     {{- include "headroom.podSettings" $ | nindent 4 }}
+    {{- /* The Job that does not publish runs before the chart's own PriorityClass exists. */}}
+    {{- if or .publish $.Values.priorityClassName }}
+    {{- include "headroom.priority" (list $ $.Values) | nindent 4 }}
+    {{- end }}
     containers:
       - name: certs
         {{- include "headroom.image" (list $.Values.image $.Chart.AppVersion) | nindent 8 }}
@@ -99,8 +103,13 @@ template:
           {{- if and .publish (eq (include "headroom.schedulerMode" $) "deckhouse") }}
           - --deckhouse-webhook={{ include "headroom.clusterName" $ }}
           {{- end }}
-          {{- if and .publish (include "headroom.guardNeedsCa" $) }}
+          {{- if and .publish (include "headroom.webhooksNeedCa" $) }}
+          {{- if (include "headroom.guard" $ | fromJson).enabled }}
           - --admission-webhook={{ include "headroom.clusterName" $ }}
+          {{- end }}
+          {{- if include "headroom.adoptsPods" $ }}
+          - --mutating-webhook={{ include "headroom.clusterName" $ }}
+          {{- end }}
           {{- end }}
         resources:
           requests:

@@ -24,9 +24,15 @@ rules:
     resourceNames: [{{ $clusterName }}]
     verbs: [get, update]
   {{- end }}
-  {{- if include "headroom.guardNeedsCa" . }}
+  {{- if include "headroom.webhooksNeedCa" . }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources:
+      {{- if (include "headroom.guard" . | fromJson).enabled }}
+      - validatingwebhookconfigurations
+      {{- end }}
+      {{- if include "headroom.adoptsPods" . }}
+      - mutatingwebhookconfigurations
+      {{- end }}
     resourceNames: [{{ $clusterName }}]
     verbs: [get, patch]
   {{- end }}

@@ -7,7 +7,7 @@ kind: CronJob
 metadata:
   {{- include "headroom.metadata" (list . "certs" $name) | nindent 2 }}
 spec:
-  {{- if and (eq .Values.tls.mode "secret") (include "headroom.guardNeedsCa" .) }}
+  {{- if and (eq .Values.tls.mode "secret") (include "headroom.webhooksNeedCa" .) }}
   # Your CA can change at any time, and the API server cannot call the guard until it has the new one.
   schedule: "*/15 * * * *"
   {{- else }}
