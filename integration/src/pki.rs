@@ -14,6 +14,8 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::extension::{BasicConstraints, ExtendedKeyUsage, SubjectAlternativeName};
 use openssl::x509::{X509, X509Builder, X509Name};
 
+const DAYS: u32 = 30;
+
 /// A certificate and its key, good for both servers and clients.
 #[derive(Clone)]
 pub struct Identity {
@@ -44,7 +46,7 @@ impl Authority {
     pub fn new() -> Result<Self> {
         let key = new_key()?;
         let subject = subject("sandbox authority", None)?;
-        let mut draft = draft(&subject, &key)?;
+        let mut draft = draft(&subject, &key, DAYS)?;
         draft.set_issuer_name(&subject)?;
         draft.append_extension(BasicConstraints::new().critical().ca().build()?)?;
         draft.sign(&key, MessageDigest::sha256())?;
@@ -68,8 +70,20 @@ impl Authority {
 
     /// A certificate for `hosts`. Kubernetes reads `name` as the user and `group` as its group.
     pub fn issue(&self, name: &str, group: Option<&str>, hosts: &[&str]) -> Result<Identity> {
+        self.issue_for_days(DAYS, name, group, hosts)
+    }
+
+    /// As [`Authority::issue`], for a certificate that ends in so many days.
+    #[doc(hidden)]
+    pub fn issue_for_days(
+        &self,
+        days: u32,
+        name: &str,
+        group: Option<&str>,
+        hosts: &[&str],
+    ) -> Result<Identity> {
         let key = new_key()?;
-        let mut draft = draft(&subject(name, group)?, &key)?;
+        let mut draft = draft(&subject(name, group)?, &key, days)?;
         draft.set_issuer_name(self.certificate().subject_name())?;
         draft.append_extension(ExtendedKeyUsage::new().server_auth().client_auth().build()?)?;
         if !hosts.is_empty() {
@@ -113,7 +127,7 @@ fn subject(name: &str, group: Option<&str>) -> Result<X509Name> {
     Ok(subject.build())
 }
 
-fn draft(subject: &X509Name, key: &PKey<Private>) -> Result<X509Builder> {
+fn draft(subject: &X509Name, key: &PKey<Private>, days: u32) -> Result<X509Builder> {
     let mut serial = BigNum::new()?;
     serial.rand(100, MsbOption::MAYBE_ZERO, false)?;
     let mut draft = X509::builder()?;
@@ -122,6 +136,6 @@ fn draft(subject: &X509Name, key: &PKey<Private>) -> Result<X509Builder> {
     draft.set_subject_name(subject)?;
     draft.set_pubkey(key)?;
     draft.set_not_before(&*Asn1Time::from_unix(0)?)?;
-    draft.set_not_after(&*Asn1Time::days_from_now(30)?)?;
+    draft.set_not_after(&*Asn1Time::days_from_now(days)?)?;
     Ok(draft)
 }

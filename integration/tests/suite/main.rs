@@ -4,6 +4,7 @@
 
 mod access;
 mod admission_route;
+mod adoption_route;
 mod agent;
 mod backlog;
 mod bursts;
@@ -26,6 +27,7 @@ mod limits;
 mod mailbox;
 mod memory;
 mod mock;
+mod observe_mode;
 mod observing;
 mod page;
 mod pair;

@@ -79,6 +79,28 @@ async fn the_default_values_install_upgrade_and_uninstall() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn on_plain_kubernetes_the_log_has_no_warning_and_no_word_of_deckhouses_kinds() -> Result<()> {
+    let _turn = heavy_turn().await;
+    let plane = ControlPlane::start_bare().await?;
+    let scene = Scene::on(&plane, "plain").await?;
+    let release = Release::prepare(&scene).await?;
+    let image = json!({"repository": "example.com/headroom"});
+    let notes =
+        release.deploy(json!({"csi": {"enabled": true}, "image": image, "agent": {"image": image}})).await?;
+    assert!(!notes.contains("WARNING"), "{notes}");
+    let (replica, _) = release.start_replica().await?;
+    // Stopping writes out the log.
+    replica.process.signal(Signal::Terminate)?;
+    replica.process.exited().await?;
+    let log = replica.process.output();
+    assert!(log.contains("became the leader"), "{log}");
+    for word in ["WARN", "ERRO", "has no CRD", "moduleconfigs", "replicatedstorage"] {
+        assert!(!log.contains(word), "{log}");
+    }
+    Ok(())
+}
+
 fn days_left(secret_data: &Value) -> Result<i32> {
     let pem = openssl::base64::decode_block(text(&secret_data["tls.crt"]))?;
     let now = openssl::asn1::Asn1Time::days_from_now(0)?;
@@ -87,7 +109,7 @@ fn days_left(secret_data: &Value) -> Result<i32> {
 
 fn leftovers(release: &Release<'_>) -> Result<Vec<String>> {
     let kinds = "deploy,svc,cm,sa,pdb,job,cronjob,role,rolebinding,clusterrole,clusterrolebinding,\
-                 validatingwebhookconfiguration";
+                 validatingwebhookconfiguration,priorityclass";
     let mut kubectl = release.plane.command("kubectl")?;
     let listed = kubectl.args(["get", kinds, "-n", &release.namespace, "-o", "json"]).output()?;
     ensure!(listed.status.success(), "{}", String::from_utf8_lossy(&listed.stderr));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::json::text;
 use super::release::{NAME, Release, without_guard};
-use super::tunnel::{Tunnel, publish_no_pod, publish_pod};
+use super::tunnel::{Tunnel, publish_no_pod, publish_replica};
 use crate::commands::{add_new_volume, report_free, run};
 
 async fn answer(kubeconfig: &Path, words: &str) -> Result<Value> {
@@ -47,8 +47,8 @@ async fn they_use_the_release_s_config_and_holds_or_say_why_not() -> Result<()> 
     publish_no_pod(&release).await?;
     expect(admin, "", "but not its offers and reservations: no endpoints available", 90 * GI).await?;
 
-    let (_replica, port) = release.start_replica().await?;
-    publish_pod(&release, port).await?;
+    let (replica, port) = release.start_replica().await?;
+    publish_replica(&release, &replica).await?;
     let (scratch, secret) = (Scratch::new()?, release.get("v1", "Secret", "headroom-tls").await?);
     let ca_file = scratch.write("ca.crt", openssl::base64::decode_block(text(&secret["data"]["ca.crt"]))?)?;
     let service = Client::of_url(&format!("https://localhost:{port}"), Some(&ca_file))?;

@@ -119,7 +119,7 @@ impl Pod {
     }
 
     pub async fn until_probes_pass(&self) -> Result<()> {
-        for probe in ["livenessProbe", "readinessProbe"] {
+        for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
             let call = &self.container[probe]["httpGet"];
             let port = self.port(text(&call["port"]))?;
             let client = match text(&call["scheme"]) {

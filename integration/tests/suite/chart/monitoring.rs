@@ -1,6 +1,7 @@
 //! The dashboard and the alert rules, against the metrics of a running service.
 
 use std::collections::BTreeSet;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use headroom_integration::*;
@@ -11,6 +12,9 @@ use super::release::render;
 
 /// Labels that Prometheus adds.
 const NOT_OURS: [&str; 2] = ["job", "namespace"];
+
+/// The agent needs a guest, where `agent::faults` reads this metric. The PodMonitor adds `node`.
+const AGENTS_SERIES: &str = r#"headroom_agent_thin_pool_metadata_used_ratio{vg="a",pool="b",node="c"} 0"#;
 
 #[tokio::test]
 async fn every_metric_and_label_that_the_chart_names_exists() -> Result<()> {
@@ -27,12 +31,20 @@ async fn every_metric_and_label_that_the_chart_names_exists() -> Result<()> {
 
     let scene = Scene::shared("chart-metrics").await?;
     let nodes = scene.add_groups(&[10 * GI, GI]).await?;
+    let thin_pool = objects::thin_pool("thin", GI, GI).with(json!({"usedSize": "512Mi"}));
+    let group = objects::object(objects::DECKHOUSE_API, "LVMVolumeGroup", &nodes[1]);
+    scene.cluster.patch_status(&group, json!({"thinPools": [thin_pool]})).await?;
     scene.cluster.create(&scene.claim("data", 5 * GI)).await?;
     let headroom = scene.headroom().start().await?;
+    let largest = headroom.metric("headroom_class_largest_claim_bytes", &[("class", &scene.name)]).await?;
+    assert_eq!(largest, (10 * GI) as f64);
+    assert_eq!(headroom.metric("headroom_thin_pool_data_used_ratio", &[("node", &nodes[1])]).await?, 0.5);
+    let expiry = headroom.metric("headroom_certificate_expiry_timestamp_seconds", &[]).await?;
+    assert_eq!(((expiry - UNIX_EPOCH.elapsed()?.as_secs_f64()) / 86400.0).round(), 30.0);
     let verdict = headroom.filter(&scene.pod("db", &["data"]), &nodes).await?;
     assert_eq!(verdict.passed, nodes[..1]);
 
-    let exposed = headroom.probe.get("/metrics").await?.ok()?;
+    let exposed = headroom.probe.get("/metrics").await?.ok()? + AGENTS_SERIES;
     queries.iter().try_for_each(|query| check(query, &exposed).with_context(|| query.to_string()))
 }
 

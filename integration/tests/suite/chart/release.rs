@@ -25,9 +25,13 @@ pub fn without_guard(values: Value) -> Value {
 
 /// The objects of `helm template`, or its complaint.
 pub fn render(values: Value) -> Result<Vec<Value>> {
+    render_with(values, &[])
+}
+
+pub fn render_with(values: Value, flags: &[&str]) -> Result<Vec<Value>> {
     let scratch = Scratch::new()?;
     let mut helm = Command::new(program("helm")?);
-    helm.env("KUBECONFIG", "/dev/null").args(["template", NAME]).arg(chart_path());
+    helm.env("KUBECONFIG", "/dev/null").args(["template", NAME]).arg(chart_path()).args(flags);
     let output = helm.arg("--values").arg(scratch.write("values.json", values.to_string())?).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     definitions::parse_yaml(&String::from_utf8(output.stdout)?)
@@ -57,7 +61,7 @@ impl<'plane> Release<'plane> {
             .await
     }
 
-    /// Runs Helm, and meanwhile each Job that it waits for.
+    /// Runs Helm, and meanwhile each Job and test pod that it waits for.
     pub async fn helm(&self, args: &[&str]) -> Result<String> {
         let scratch = Scratch::new()?;
         let mut command = self.plane.command("helm")?;
@@ -75,6 +79,12 @@ impl<'plane> Release<'plane> {
                     self.cluster.patch_status(&job, completed()).await?;
                 }
             }
+            for pod in self.cluster.list("v1", "Pod", Some(&self.namespace)).await? {
+                let is_test = pod["metadata"]["annotations"]["helm.sh/hook"] == "test";
+                if is_test && pod["status"]["phase"] == "Pending" {
+                    self.run_test(&pod).await?;
+                }
+            }
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         };
         ensure!(status.success(), "helm {args:?} failed:\n{}", helm.output());
@@ -89,6 +99,12 @@ impl<'plane> Release<'plane> {
             Ok(pod.process.output())
         })
         .await
+    }
+
+    async fn run_test(&self, pod: &Value) -> Result<()> {
+        let running = Pod::start(&self.home(), pod, &[]).await?;
+        let phase = if running.process.exited().await?.success() { "Succeeded" } else { "Failed" };
+        self.cluster.patch_status(pod, json!({"phase": phase})).await.map(drop)
     }
 
     /// Runs the renewal CronJob once.

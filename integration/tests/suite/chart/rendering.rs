@@ -107,8 +107,9 @@ pub fn service_config(rendered: &[Value]) -> Result<Value> {
 fn values_that_an_earlier_release_lacked_have_their_defaults() -> Result<()> {
     let policy = json!({"networkPolicy": {"enabled": true}});
     let lacking = json!({
-        "guard": null,
-        "scheduler": {"qps": null, "burst": null},
+        "guard": null, "mode": null, "commonLabels": null, "podLabels": null, "probes": null,
+        "image": {"digest": null},
+        "scheduler": {"qps": null, "burst": null, "bundled": {"adoptPods": null, "probes": null}},
         "networkPolicy": {"enabled": true, "admissionFrom": null},
     });
     assert_eq!(render(lacking)?, render(policy)?);
@@ -126,7 +127,9 @@ fn the_guard_is_on_unless_it_is_turned_off() -> Result<()> {
     }
 
     let without = Value::from(render(json!({"guard": {"enabled": false}}))?).to_string();
-    assert!(!without.contains("admission") && !without.contains("guarded"));
+    assert!(
+        ["admission-listen", "WebhookConfiguration", "guarded"].iter().all(|word| !without.contains(word))
+    );
     Ok(())
 }
 
@@ -180,6 +183,11 @@ fn values_that_cannot_work_are_refused_by_name() {
             json!({"csi": {"enabled": true, "storageClass": {"name": "", "default": true}}}),
             "csi.storageClass.name",
         ),
+        (json!({"mode": "watch"}), "mode"),
+        (json!({"mode": "observe", "config": {"mode": "enforce"}}), "config.mode"),
+        (json!({"image": {"digest": "abc"}}), "digest"),
+        (json!({"probes": {"startup": {"period": 1}}}), "period"),
+        (deckhouse.clone().with(json!({"scheduler": {"bundled": {"adoptPods": true}}})), "adoptPods"),
         (json!({"guard": {"resizes": "allow"}}), "resizes"),
         (json!({"guard": {"port": 8099}}), "port"),
         (json!({"guard": {"enabled": false, "resizes": "deny"}}), "guard.enabled"),

@@ -10,6 +10,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
+use super::json::text;
+use super::kubelet::Pod;
 use super::release::{NAME, Release};
 
 const POD_ADDRESS: &str = "192.0.2.1";
@@ -48,16 +50,32 @@ impl Tunnel {
 
 /// Gives the Service no endpoint, as the endpoint controllers do while no pod is ready.
 pub async fn publish_no_pod(release: &Release<'_>) -> Result<()> {
-    release.cluster.create_all(endpoint_objects(release)).await.map(drop)
+    for object in endpoint_objects(release) {
+        if release.cluster.find(&object).await?.is_some() {
+            release.cluster.delete(&object).await?;
+        }
+        release.cluster.create(&object).await?;
+    }
+    Ok(())
 }
 
-/// Makes the pod on this port the Service's endpoint, as a kubelet and the endpoint controllers would.
-pub async fn publish_pod(release: &Release<'_>, port: u16) -> Result<()> {
+/// Shows the replica as a running pod and as the Service's endpoint, as a kubelet and the endpoint controllers would.
+pub async fn publish_replica(release: &Release<'_>, replica: &Pod) -> Result<()> {
     let (cluster, namespace) = (&release.cluster, &release.namespace);
-    let spec = release.get("apps/v1", "Deployment", NAME).await?["spec"]["template"]["spec"].take();
-    let pod = objects::namespaced("v1", "Pod", namespace, "replica").with(json!({"spec": spec}));
-    cluster.create(&pod).await?;
-    cluster.patch_status(&pod, json!({"podIP": POD_ADDRESS, "podIPs": [{"ip": POD_ADDRESS}]})).await?;
+    let mut template = release.get("apps/v1", "Deployment", NAME).await?["spec"]["template"].take();
+    for port in template["spec"]["containers"][0]["ports"].as_array_mut().context("no ports")? {
+        port["containerPort"] = replica.port(text(&port["name"]))?.into();
+    }
+    let pod = objects::namespaced("v1", "Pod", namespace, "replica").with(template);
+    if cluster.find(&pod).await?.is_some() {
+        cluster.delete(&pod).await?;
+    }
+    let container = json!({"name": "headroom", "state": {"running": {}}, "ready": true, "restartCount": 0, "image": "", "imageID": ""});
+    let status =
+        json!({"podIP": POD_ADDRESS, "podIPs": [{"ip": POD_ADDRESS}], "containerStatuses": [container]});
+    cluster.create(&pod.with(json!({"spec": {"nodeName": "elsewhere"}, "status": status}))).await?;
+    publish_no_pod(release).await?;
+    let port = replica.port("https")?;
     let target = json!({"kind": "Pod", "namespace": namespace, "name": "replica"});
     let ports = json!([{"name": "https", "port": port}]);
     let [endpoints, slice] = endpoint_objects(release);
@@ -81,7 +99,10 @@ async fn carry(caller: UnixStream) -> Result<()> {
     let mut lines = (&mut caller).lines();
     let request = lines.next_line().await?.context("no request")?;
     while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
-    let target = request.strip_prefix(&format!("CONNECT {POD_ADDRESS}:")).context("not for the pod")?;
+    // The webhooks' calls come this way too, for the port of a `ServiceProxy`.
+    let target =
+        [POD_ADDRESS, "127.0.0.1"].iter().find_map(|host| request.strip_prefix(&format!("CONNECT {host}:")));
+    let target = target.context("not for the pod")?;
     let port: u16 = target.split(' ').next().unwrap_or_default().parse()?;
     let mut pod = TcpStream::connect(("127.0.0.1", port)).await?;
     caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;

@@ -4,6 +4,7 @@ mod browser;
 mod data;
 mod doubt;
 mod limits;
+mod observing;
 mod proxy;
 mod steady;
 
