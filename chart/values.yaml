@@ -16,9 +16,9 @@ clusterDomain: cluster.local
 commonLabels: {}
 podLabels: {}
 
-# enforce: refuse what does not fit.
+# enforce, or empty: refuse what does not fit.
 # observe: refuse nothing, and list each claim that went where enforcing would have refused it.
-mode: enforce
+mode: ""
 
 # The provisioners whose claims Headroom holds space for. Its permissions follow this list.
 # csi.enabled adds lvm.headroom.dev.

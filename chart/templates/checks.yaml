@@ -21,8 +21,8 @@
 {{- if and .Values.scheduler.bundled.adoptPods (ne $mode "bundled") -}}
 {{- fail "scheduler.bundled.adoptPods needs scheduler.mode=bundled: in the other modes every pod meets Headroom already" -}}
 {{- end -}}
-{{- if and (eq (.Values.mode | default "") "observe") (eq (include "headroom.mode" .) "enforce") -}}
-{{- fail "mode=observe and config.mode=enforce contradict each other; set only mode" -}}
+{{- if and .Values.mode (ne (.Values.mode | default "") (include "headroom.mode" .)) -}}
+{{- fail "mode and config.mode contradict each other; set only mode" -}}
 {{- end -}}
 {{- $guard := include "headroom.guard" . | fromJson -}}
 {{- if and (include "headroom.hasWebhooks" .) $guard.serviceName .Values.tls.verifyClients -}}

@@ -82,7 +82,7 @@ impl Ledger {
         {
             return Outcome::Lookup(vec![lookup]);
         }
-        let outcome = self.transaction(now, |tx| match admit::admit(tx, write, access.may_grant) {
+        let outcome = self.transaction(now, |tx| match admit::admit(tx, write, &[], access.may_grant) {
             Ok(admitted) => {
                 if access.may_hold {
                     admissions::hold(tx, write, admitted);

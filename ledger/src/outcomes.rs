@@ -43,13 +43,30 @@ impl Ledger {
         })
     }
 
-    /// Why the guard would deny the pin that this claim has. Ask before the claim is applied.
-    pub fn objection_to_pin(&mut self, claim: &Claim) -> Option<Reason> {
+    /// Why the guard would deny the pin that this claim has, had it also denied the earlier `misplaced` ones. Ask
+    /// before the claim is applied.
+    pub fn objection_to_pin<'a>(
+        &mut self,
+        claim: &Claim,
+        misplaced: impl Iterator<Item = &'a NewPin>,
+    ) -> Option<Reason> {
         let id = ClaimId::of(&claim.name);
         self.cache_layout_of(id);
         let details = self.state().inventory().claims().details(id).clone();
         let write = ClaimWrite { claim: claim.clone(), details, version: 0, looked_up: Vec::new() };
-        match admit::admit(self.state(), &write, true) {
+        let if_still_there = |pin: &NewPin| {
+            let id = ClaimId::of(&pin.claim);
+            let present = &self.state().inventory().claims().get(id)?.claim;
+            (present.own_volume == pin.own_volume && present.selected_node == claim.selected_node)
+                .then(|| id.into())
+        };
+        let on_this_node = misplaced.filter(|pin| claim.selected_node.as_ref() == Some(&pin.node));
+        match admit::admit(
+            self.state(),
+            &write,
+            &Vec::from_iter(on_this_node.filter_map(if_still_there)),
+            true,
+        ) {
             Err(Outcome::Failed(reason)) => Some(reason),
             _ => None,
         }

@@ -9,6 +9,7 @@ use headroom_cluster::pager::{PageError, Pager};
 use headroom_cluster::{Kind, Necessity, PODS};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::progress;
 use crate::terminal::one_line;
 
 /// As kubectl does, so that no answer strains the API server.
@@ -35,7 +36,9 @@ impl Listing {
         let (path, resource) = (kind.path(None), kind.resource());
         let mut pager = Pager::new(self.client.clone(), path.clone(), selector, PAGE_SIZE);
         let excerpter = Excerpter::new(kind);
+        let earlier = self.dump.objects.len();
         loop {
+            progress::step(format!("listing {}: {}", kind.plural, self.dump.objects.len() - earlier));
             let page = match pager.next_page().await {
                 Ok(Some(page)) => page,
                 Ok(None) => break,

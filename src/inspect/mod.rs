@@ -10,6 +10,7 @@ mod page;
 mod plan;
 mod plan_text;
 mod pools;
+mod progress;
 mod release;
 mod selector;
 mod snapshot;

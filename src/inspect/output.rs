@@ -8,6 +8,7 @@ use headroom_cluster::escape;
 use serde::Serialize;
 
 use super::page::{DIM, Page, Text};
+use super::progress;
 use crate::terminal;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -41,7 +42,7 @@ impl Output {
         draw: impl Fn(&mut Page, &T),
     ) -> Result<T> {
         let mut asked = Instant::now();
-        let mut answer = ask().await?;
+        let mut answer = progress::during(ask()).await?;
         let mut shown = self.render(&answer, &draw)?;
         let mut reader = self.write(&shown)?;
         while self.watch && reader == Reader::Present {

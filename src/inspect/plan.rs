@@ -11,7 +11,7 @@ use super::manifests::Subfolders;
 use super::output::Output;
 use super::selector::Selector;
 use super::source::{self, Objects, Pods, Respondent, RunningService};
-use super::{manifests, plan_text};
+use super::{manifests, plan_text, progress};
 
 /// Say whether workloads and claims would fit or grow, or what is lost with a node; changes nothing
 #[derive(clap::Args)]
@@ -118,6 +118,7 @@ impl Args {
         } else {
             let question = objects.question(manifests, namespace, self.replicas)?;
             let (sketch, notes) = objects.sketch(&question.sources());
+            progress::step("placing the pods");
             (question.whole_plan(sketch, Some(dump), &without, || true)?, notes)
         };
         plan.notes.extend(notes);

@@ -10,6 +10,7 @@ use headroom_cluster::scheduler;
 use serde_json::{Value, json};
 
 use super::output::{inert_yaml, print, tell};
+use super::progress;
 use super::source::{self, Objects, Pods};
 
 /// Write what Headroom reads from a cluster to one file for a bug report, with nothing secret in it
@@ -37,9 +38,13 @@ pub async fn run(args: Args) -> Result<()> {
         !args.source.asks_service(),
         "the service keeps figures and not objects, so it cannot give a snapshot; leave out --url to read the cluster, and add `headroom pools --url URL -o json` for its holds"
     );
-    let objects = args.source.without_release().read(Pods::All, &Dump::default()).await?;
-    objects.notes.iter().for_each(|note| tell(note));
-    let items = items(&objects)?;
+    let take = async {
+        let objects = args.source.without_release().read(Pods::All, &Dump::default()).await?;
+        progress::step("cutting the objects down");
+        anyhow::Ok((items(&objects)?, objects.notes))
+    };
+    let (items, notes) = progress::during(take).await?;
+    notes.iter().for_each(|note| tell(note));
     let count = items.iter().filter(|item| item.get("items").is_none()).count();
 
     let file = args.file.filter(|file| file != Path::new("-"));

@@ -11,6 +11,7 @@ use headroom_ledger::{Settings, Sketch, Time};
 use serde::de::DeserializeOwned;
 
 use super::listing::Listing;
+use super::progress;
 use super::release::{self, Choice, Findings, NoRelease, Release};
 use crate::config::Config;
 use crate::remote::Remote;
@@ -182,6 +183,7 @@ fn choose_drivers(config: Option<&Config>, dump: &Dump, manifests: &Dump) -> Res
 }
 
 fn read_dump(path: &Path) -> Result<Dump> {
+    progress::step(format!("reading {}", path.display()));
     let dump = Dump::read(path).map_err(|why| anyhow!(why))?;
     let listed = dump.listed.iter().map(|(_, kind)| kind);
     let mut kinds = dump.objects.iter().map(|object| &object.kind).chain(listed);
@@ -281,6 +283,7 @@ impl Objects {
 
     /// A sketch of the objects alone, and notes on those that are missing.
     pub fn sketch_of_objects(&self, sources: &[Source]) -> (Sketch, Vec<String>) {
+        progress::step(format!("judging {}", counted(self.dump.objects.len(), "object")));
         let (ledger, unreadable) = self.dump.ledger(&self.drivers, self.settings.clone(), Time::default());
         let mut notes = self.notes.clone();
         if let Some(first) = unreadable.first() {
@@ -301,6 +304,7 @@ impl RunningService {
         query: &[(&str, &str)],
         manifests: Option<&Dump>,
     ) -> Result<T> {
+        progress::step("asking the service");
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         let target = format!("{path}?{query}");
         let answer = match manifests {

@@ -110,7 +110,8 @@ impl Audit {
             // Every replica judges, so that the list outlives a change of leader.
             Mode::Observe => {
                 self.tally.observed_pins += 1;
-                self.note_misplaced(pin, ledger.objection_to_pin(claim)?, now)
+                let reason = ledger.objection_to_pin(claim, self.misplaced.iter().map(|it| &it.pin))?;
+                self.note_misplaced(pin, reason, now)
             }
             Mode::Enforce if standing.is_asked_about_pins(now) => self.match_with_filter(change.id, pin, now),
             Mode::Enforce => None,

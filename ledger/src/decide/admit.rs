@@ -8,7 +8,7 @@ use super::{growth, resolve, wording};
 use crate::bytes::{ByteSum, Bytes};
 use crate::facts::Claim;
 use crate::holds::sizes::PoolSizes;
-use crate::id::{ClaimId, NodeId, PodId};
+use crate::id::{ClaimId, HoldId, NodeId, PodId};
 use crate::inventory::claims::{ClaimRecord, History};
 use crate::reason::Cause;
 use crate::request::{EarlyOutcome, Outcome};
@@ -27,14 +27,19 @@ pub(crate) struct Admitted {
     pub companions: Vec<(Demand, PoolSizes)>,
 }
 
-/// A write that does not fit is `Outcome::Failed`.
-pub(crate) fn admit(state: &State, write: &ClaimWrite, may_grant: bool) -> Result<Admitted, EarlyOutcome> {
+/// A write that does not fit is `Outcome::Failed`. A pin is judged without the holds that are `left_out`.
+pub(crate) fn admit(
+    state: &State,
+    write: &ClaimWrite,
+    left_out: &[HoldId],
+    may_grant: bool,
+) -> Result<Admitted, EarlyOutcome> {
     // The claim is judged as the API server has it, which the watcher may not have delivered, and without its pin.
     let claim = Claim { selected_node: None, ..write.claim.clone() };
     let record = ClaimRecord::new(claim, write.version, None, History::default());
     resolve::await_provider(state.inventory(), &record, &write.looked_up)?;
     match &write.claim.selected_node {
-        Some(node) if !write.is_resize() => admit_pin(state, write, &record, node, may_grant),
+        Some(node) if !write.is_resize() => admit_pin(state, write, &record, node, left_out, may_grant),
         _ => admit_resize(state, &record, may_grant),
     }
 }
@@ -44,6 +49,7 @@ fn admit_pin(
     write: &ClaimWrite,
     record: &ClaimRecord,
     name: &str,
+    left_out: &[HoldId],
     may_grant: bool,
 ) -> Result<Admitted, EarlyOutcome> {
     let id = ClaimId::of(&record.claim.name);
@@ -58,7 +64,7 @@ fn admit_pin(
     demands.extend(pod.map(|pod| companions(state, pod, id)).unwrap_or_default());
 
     let node = state.inventory().nodes().find(name);
-    let mut balances = Balances::without(state, own_holds(&demands));
+    let mut balances = Balances::without(state, own_holds(&demands).chain(left_out.iter().copied()));
     if Judge::new(state, &balances, &demands).judge(node, || name).is_err() {
         balances = balances.for_the_guard();
     }

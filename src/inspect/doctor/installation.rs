@@ -37,7 +37,7 @@ pub enum Wiring {
     External,
 }
 
-/// A pod of the service that is not being deleted.
+/// A pod of the service that has not ended and is not being deleted.
 pub struct Replica {
     pub pod: Value,
     /// `None` if the pod is not running.
@@ -85,17 +85,23 @@ impl Installation {
         Ok(Some(installation))
     }
 
-    /// Asks each pod by itself, since the Service leads to none that is not ready, and to only one of the others.
     pub async fn read_replicas(&mut self, api: &Api) -> Result<()> {
+        self.replicas = self.ask_replicas(api).await.map_err(|it| anyhow!(it.message))?;
+        Ok(())
+    }
+
+    /// Asks each pod by itself, since the Service leads to none that is not ready, and to only one of the others.
+    pub async fn ask_replicas(&self, api: &Api) -> Result<Vec<Replica>, Refusal> {
         let pods = format!("/api/v1/namespaces/{}/pods", self.name.namespace);
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("labelSelector", &self.selector)
             .finish();
-        let list = api.get::<Value>(&format!("{pods}?{query}")).await.map_err(|it| anyhow!(it.message))?;
-        let list = list.unwrap_or_default();
-        let staying = items(&list["items"]).filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-        self.replicas = join_all(staying.map(|pod| Replica::ask(api, &pods, pod))).await;
-        Ok(())
+        let list = api.get::<Value>(&format!("{pods}?{query}")).await?.unwrap_or_default();
+        // An evicted pod lingers, though it has been replaced.
+        let has_ended = |pod: &Value| ["Failed", "Succeeded"].contains(&text(&pod["status"]["phase"]));
+        let staying = items(&list["items"])
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null() && !has_ended(pod));
+        Ok(join_all(staying.map(|pod| Replica::ask(api, &pods, pod))).await)
     }
 
     pub fn is_observing(&self) -> bool {

@@ -29,7 +29,7 @@ use self::probe::Probes;
 use super::output::Output;
 use super::page::{BAD, BOLD, DIM, GOOD, PLAIN, Page, Text, WARY};
 use super::release::{self, Choice, Name, NoRelease};
-use super::{ANSWER_IS_NO, ERROR};
+use super::{ANSWER_IS_NO, ERROR, progress};
 use crate::connect;
 
 /// Check that Headroom is installed rightly and is really asked, and say how to cure what is not
@@ -120,6 +120,7 @@ async fn examine(api: &Api, args: &Args) -> Result<Report> {
     report.add("release", Ok(installation::check(installation.as_ref(), twins)));
     let Some(mut installation) = installation else { return Ok(report) };
 
+    progress::step("checking the release");
     let mut probes = Probes::default();
     if args.probe {
         let namespace = args.cluster.chosen_namespace()?.unwrap_or(&installation.name.namespace);

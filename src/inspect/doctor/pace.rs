@@ -61,6 +61,15 @@ pub async fn check_sampling(
         }
     };
     Ok(vec![match offered {
+        // A pod's own selector may have left just so many.
+        Some(offered) if is_sample && !matches!(probe, Some(Ok(Scheduled::Asked { .. }))) => {
+            Finding::warning(
+                format!(
+                    "The scheduler last offered {offered} of {nodes} nodes, which is the size of its default sample."
+                ),
+                "`headroom doctor --probe` finds out whether it samples.",
+            )
+        }
         Some(offered) if is_sample => {
             misconfigured(installation, sampled(offered.to_string()), "percentageOfNodesToScore: 100")
         }

@@ -83,6 +83,7 @@ fn not_admitted(refusal: Refusal) -> Unread {
 async fn try_scheduler(api: &Api, installation: &Installation, namespace: &str) -> Result<Scheduled, Unread> {
     let (pods, mut pod) = (format!("/api/v1/namespaces/{namespace}/pods"), pod());
     pod["spec"]["schedulerName"] = installation.scheduler_name().into();
+    pod["spec"]["priorityClassName"] = class_that_never_preempts(api).await?.into();
     let created = api.create(&pods, &pod).await.map_err(not_admitted)?;
     let path = format!("{pods}/{}", name_of(&created));
     let scheduled = tokio::select! {
@@ -94,6 +95,18 @@ async fn try_scheduler(api: &Api, installation: &Installation, namespace: &str) 
         cure: "Delete it.",
     })?;
     scheduled
+}
+
+/// Headroom refuses the probe, and a scheduler that does not ask it about preemption would then evict a pod from a
+/// full node. Only a class can forbid that.
+async fn class_that_never_preempts(api: &Api) -> Result<String, Unread> {
+    let name_if_harmless =
+        |class: Value| (class["preemptionPolicy"] == "Never").then(|| name_of(&class).into());
+    let mut names = api.list("/apis/scheduling.k8s.io/v1/priorityclasses", "", name_if_harmless).await?;
+    names.pop().ok_or_else(|| Unread {
+        why: "The probe was not sent, since it might evict a pod.".into(),
+        cure: "Run `kubectl create priorityclass never-preempts --value=0 --preemption-policy=Never`.",
+    })
 }
 
 async fn follow(api: &Api, pod: &str) -> Result<Scheduled, Unread> {

@@ -14,6 +14,9 @@ use super::probe::{SCHEDULER_ANSWERS_WITHIN, Scheduled};
 /// Allows for the clocks of the API server and the replicas to differ.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
+/// Each takes a request.
+const MOST_PODS_READ: usize = 50;
+
 pub async fn check(
     api: &Api,
     installation: &Installation,
@@ -61,14 +64,25 @@ async fn by_traces(api: &Api, installation: &Installation) -> Result<Finding, Un
     let last_filter = checkups.latest(|it| it.last_filter);
     let silent_since = installation.serving_since()?.max(last_filter.unwrap_or_default()) + CLOCK_SKEW;
     if let Some(trace) = latest_trace(api, scheduler, silent_since).await? {
-        return Ok(Finding::failed(format!("Scheduler {scheduler} {trace}"), cure_for_link(installation)));
+        // The pod may have come since the replicas were asked.
+        let replicas = installation.ask_replicas(api).await?;
+        let newest = replicas.iter().filter_map(|it| it.checkup.as_ref()?.as_ref().ok()?.last_filter).max();
+        return Ok(match newest.filter(|&asked| last_filter < Some(asked)) {
+            Some(asked) => Finding::ok(format!("A scheduler last asked {}.", ago(asked))),
+            None => Finding::failed(format!("Scheduler {scheduler} {trace}"), cure_for_link(installation)),
+        });
     }
     if let Some(unasked) = checkups.latest(|it| it.last_unasked_pin).filter(|&at| last_filter < Some(at)) {
         let message = format!("A claim was placed without asking Headroom {}.", ago(unasked));
         return Ok(Finding::failed(message, cure_for_unasked(installation)));
     }
     Ok(match last_filter {
-        Some(asked) => Finding::ok(format!("A scheduler last asked {}.", ago(asked))),
+        Some(asked) if is_recent(asked) => Finding::ok(format!("A scheduler last asked {}.", ago(asked))),
+        // Events are kept for an hour, so there may be no trace left.
+        Some(asked) => Finding::warning(
+            format!("A scheduler last asked {}, and may not be able to now.", ago(asked)),
+            "`headroom doctor --probe` finds out.",
+        ),
         None => Finding::warning(
             "No scheduler has asked yet, and none is known to have placed a pod.",
             "`headroom doctor --probe` finds out.",
@@ -84,8 +98,19 @@ async fn latest_trace(api: &Api, scheduler: &str, since: Timestamp) -> Result<Op
             event["reason"] == "Scheduled" || text(&event["message"]).contains("/scheduler/filter");
         (is_telling && since < at).then_some((at, event))
     };
-    let events = api.list("/api/v1/events", &format!("reportingComponent={scheduler}"), if_telling).await?;
-    let Some((_, event)) = events.iter().max_by_key(|(at, _)| *at) else { return Ok(None) };
+    let mut events =
+        api.list("/api/v1/events", &format!("reportingComponent={scheduler}"), if_telling).await?;
+    events.sort_by_key(|(at, _)| *at);
+    // The latest pod may be gone already.
+    for (_, event) in events.iter().rev().take(MOST_PODS_READ) {
+        if let Some(trace) = trace_in(api, event, since).await? {
+            return Ok(Some(trace));
+        }
+    }
+    Ok(None)
+}
+
+async fn trace_in(api: &Api, event: &Value, since: Timestamp) -> Result<Option<String>, Unread> {
     if event["reason"] != "Scheduled" {
         return Ok(Some(format!("cannot call Headroom: {}", text(&event["message"]))));
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::api::Api;
+use super::api::{Api, items};
 use super::finding::{Finding, Unread, ago, is_recent};
 use super::installation::Installation;
 use crate::certs::admission::{MUTATING, VALIDATING};
@@ -65,7 +65,10 @@ pub async fn check_adoption(
             format!("A pod with a managed claim did not get scheduler {scheduler}."),
             OPEN_THE_WAY,
         ),
-        (None, None) => Finding::ok("The webhook is registered. `--probe` would try it."),
+        (None, None) => Finding::warning(
+            "The webhook is registered, but nothing shows whether it is asked.",
+            "`headroom doctor --probe` finds out.",
+        ),
     };
     Ok(vec![finding])
 }
@@ -76,5 +79,6 @@ async fn if_unregistered(
     kind: &str,
 ) -> Result<Option<Finding>, Unread> {
     let registration = api.get::<Value>(&installation.webhook_path(kind)).await?;
-    Ok(registration.is_none().then(|| Finding::failed(format!("Its {kind} is gone."), "Run `helm upgrade`.")))
+    let is_gone = items(&registration.unwrap_or_default()["webhooks"]).next().is_none();
+    Ok(is_gone.then(|| Finding::failed(format!("Its {kind} is gone, or empty."), "Run `helm upgrade`.")))
 }

@@ -34,7 +34,8 @@ pub(super) async fn pods(call: &Call<'_>) -> Result<Answer, RequestError> {
     else {
         return Ok(Answer::encode(&request.allow())?);
     };
-    let pod = format!("{}/{}", request.namespace, request.name);
+    let name = if request.name.is_empty() { "(name to be generated)" } else { &request.name };
+    let pod = format!("{}/{name}", request.namespace);
     let needs = tokio::time::timeout(TIME_LIMIT, needs_headroom(call, &request)).await;
     match needs.unwrap_or(Err(Undecided::TooSlow)) {
         Ok(false) => Ok(Answer::encode(&request.allow())?),

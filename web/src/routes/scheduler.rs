@@ -20,7 +20,10 @@ use crate::wire::{self, ExtenderArgs, PreemptArgs};
 
 pub(super) async fn filter(call: &Call<'_>) -> Result<Answer, RequestError> {
     let (pod, args) = decode(call)?;
-    call.worker.shared.last_calls.note_filter(args.nodes.len(), call.service().clock().now());
+    // A dry run may be anybody's, and does not show that the scheduler asks.
+    if !args.dry_run {
+        call.worker.shared.last_calls.note_filter(args.nodes.len(), call.service().clock().now());
+    }
     if is_probe(&pod) {
         let reason = Reason::new(Cause::Unavailable, format!("{PROBE_ANSWER}; nodes: {}", args.nodes.len()));
         let verdicts = Verdicts::all_fail(args.nodes.len(), reason);

@@ -105,6 +105,16 @@ fn observing_lists_each_misplaced_claim_once_on_leader_and_follower() {
 }
 
 #[test]
+fn a_misplaced_claim_takes_no_space_from_the_next() {
+    let mut replica = Replica::sole().observing();
+    replica.see_claim("a", "n1");
+    replica.see_claim("b", "n1");
+    replica.see_claim("a", "");
+    replica.see_claim("c", "n1");
+    assert_eq!(replica.findings(), ["shop/b on n1: no-space"]);
+}
+
+#[test]
 fn a_pin_waits_from_when_it_is_seen_until_it_goes() {
     let mut replica = Replica::unlisted(None);
     replica.see_claim("listed", "n1");

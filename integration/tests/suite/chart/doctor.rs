@@ -104,6 +104,10 @@ async fn wrong_ca(scene: &Scene<'_>, patient: &Patient<'_>, replica: &Pod, mut c
 
     scene.cluster.create(&objects::pod(&scene.name, "web", &[])).await?;
     patient.until_failing("", &[("scheduler", "placed pod ward/web without asking")]).await?;
+    let brief = scene.cluster.create(&objects::pod(&scene.name, "brief", &[])).await?;
+    patient.until_failing("", &[("scheduler", "placed pod ward/brief without asking")]).await?;
+    scene.cluster.delete(&brief).await?;
+    patient.until_failing("", &[("scheduler", "placed pod ward/web without asking")]).await?;
     scene.cluster.create_all([scene.claim("data", GI), objects::pod(&scene.name, "db", &["data"])]).await?;
     patient
         .until_failing("", &[("scheduler", "scheduler-config"), ("guard", "pinned without the guard")])
@@ -161,6 +165,13 @@ async fn broken_objects(scene: &Scene<'_>, patient: &Patient<'_>, group: &str) -
     )
     .await?;
 
+    let mut evicted = objects::pod(&release.namespace, "evicted", &[]);
+    evicted["metadata"]["labels"] = release.get("v1", "Service", NAME).await?["spec"]["selector"].take();
+    evicted["spec"]["schedulerName"] = "none".into();
+    cluster.patch_status(&cluster.create(&evicted).await?, json!({"phase": "Failed"})).await?;
+    patient.until_failing("", &[]).await?;
+    cluster.delete(&evicted).await?;
+
     let lease = release.get("coordination.k8s.io/v1", "Lease", NAME).await?;
     cluster.patch(&lease, json!({"spec": {"holderIdentity": "127.0.0.1:1_0000000000000001"}})).await?;
     patient.until_failing("", &[("leader", "No replica leads")]).await?;
@@ -181,6 +192,8 @@ async fn broken_objects(scene: &Scene<'_>, patient: &Patient<'_>, group: &str) -
     while_present(&[twin], &[("release", "more than once")]).await?;
 
     let registration = cluster.get(&guard).await?["webhooks"].take();
+    cluster.patch(&guard, json!({"webhooks": []})).await?;
+    patient.until_failing("", &[("guard", "or empty")]).await?;
     cluster.delete(&guard).await?;
     patient.until_failing("", &[("guard", "is gone")]).await?;
     cluster.create(&guard.with(json!({"webhooks": registration}))).await?;
@@ -213,9 +226,9 @@ async fn sampling(scene: &Scene<'_>, patient: &Patient<'_>, config: Value) -> Re
 
     let _scheduler =
         Scheduler::start(scene.plane, DEFAULT, config.with(json!({"percentageOfNodesToScore": 0}))).await?;
-    for flags in ["--probe", ""] {
-        patient.until_failing(flags, &[LATE, ("sampling", "100 of 121 nodes")]).await?;
-    }
+    patient.until_failing("--probe", &[LATE, ("sampling", "100 of 121 nodes")]).await?;
+    let report = patient.until_failing("", &[LATE]).await?;
+    ensure!(report.to_string().contains("the size of its default sample"), "{report}");
     Ok(())
 }
 
@@ -225,5 +238,5 @@ async fn ending_certificate(patient: &Patient<'_>, replica: &Pod) -> Result<()> 
     let secret = patient.release.get("v1", "Secret", "headroom-tls").await?;
     patient.release.cluster.patch(&secret, json!({"stringData": files})).await?;
     replica.refresh_secrets(&patient.release.home()).await?;
-    patient.until_failing("", &[LATE, ("sampling", ""), ("certificates", "valid only until")]).await.map(drop)
+    patient.until_failing("", &[LATE, ("certificates", "valid only until")]).await.map(drop)
 }

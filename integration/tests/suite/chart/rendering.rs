@@ -185,6 +185,7 @@ fn values_that_cannot_work_are_refused_by_name() {
         ),
         (json!({"mode": "watch"}), "mode"),
         (json!({"mode": "observe", "config": {"mode": "enforce"}}), "config.mode"),
+        (json!({"mode": "enforce", "config": {"mode": "observe"}}), "config.mode"),
         (json!({"image": {"digest": "abc"}}), "digest"),
         (json!({"probes": {"startup": {"period": 1}}}), "period"),
         (deckhouse.clone().with(json!({"scheduler": {"bundled": {"adoptPods": true}}})), "adoptPods"),
