@@ -8,6 +8,7 @@ mod csi;
 mod flags;
 mod floor;
 mod handover;
+mod http2;
 mod load;
 mod placements;
 mod progress;

@@ -1,10 +1,6 @@
 //! The service under test: one that the harness starts on a cluster of its making, or the user's.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use headroom_integration::{Client, Headroom, Scratch, eventually};
 use serde_json::json;
 
@@ -41,23 +37,32 @@ pub struct Service {
 
 impl Service {
     pub fn start(shape: Shape, source: Source) -> Result<Self> {
-        let scratch = Scratch::new()?;
         let store = match source {
             Source::Snapshot => None,
             Source::Replay => Some(Store::Replay(Replay::start(shape)?)),
             Source::ApiServer => Some(Store::api_server(shape)?),
         };
+        Self::start_on(shape, store)
+    }
+
+    /// With no `store`, on a snapshot.
+    pub fn start_on(shape: Shape, store: Option<Store>) -> Result<Self> {
+        let scratch = Scratch::new()?;
         let launch = match &store {
             Some(store) => Headroom::on_cluster(store.kubeconfig()),
             None => {
                 let path = scratch.path().join("snapshot.json");
-                write_snapshot(shape, &path).with_context(|| format!("cannot write {}", path.display()))?;
+                shape.write_snapshot(&path)?;
                 Headroom::on_snapshot_file(path)
             }
         };
         // The mailbox is sampled far more often than Prometheus would, and five series for each pool
         // would make that a load of its own. They stay on where memory is judged.
-        let config = json!({"namespace": NAMESPACE, "pool-metrics": source == Source::ApiServer});
+        let config = json!({
+            "namespace": NAMESPACE,
+            "drivers": [shape.variant.driver().provisioner()],
+            "pool-metrics": matches!(store, Some(Store::ApiServer(..))),
+        });
         let headroom = block_on(launch.config(config).quiet().start())?;
         Ok(Self {
             api: Client::of_url(&headroom.url(), Some(&headroom.ca_file()))?,
@@ -83,15 +88,4 @@ impl Service {
         let is_settled = async || self.truth.check_settled(&self.api.get("/v1/pools").await?.ok()?);
         block_on(eventually("every pool shows its true room", is_settled))
     }
-}
-
-fn write_snapshot(shape: Shape, path: &Path) -> Result<()> {
-    let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
-    file.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
-    for (index, object) in shape.objects().enumerate() {
-        file.write_all(if index == 0 { b"" } else { b",\n" })?;
-        serde_json::to_writer(&mut file, &object)?;
-    }
-    file.write_all(b"]}")?;
-    Ok(file.flush()?)
 }

@@ -89,7 +89,7 @@ impl Client {
 
     /// A connection that is kept open between requests.
     pub async fn connect(&self) -> Result<Connection> {
-        let host_header = format!("{}:{}", self.server_name, self.port);
+        let host_header = self.authority();
         match self.tls {
             Some(_) => Connection::over(self.tls_stream().await?, host_header).await,
             None => Connection::over(self.tcp_stream().await?, host_header).await,
@@ -115,7 +115,23 @@ impl Client {
 
     /// Whether the server agrees to HTTP/2, which kube-scheduler offers first.
     pub async fn is_offered_http2(&self) -> Result<bool> {
-        Ok(self.handshake(b"\x02h2\x08http/1.1").await?.ssl().selected_alpn_protocol() == Some(b"h2"))
+        Ok(self.http2_stream().await?.is_some())
+    }
+
+    /// A TLS session in which the server has agreed to HTTP/2. `None` if it does not, or there is no TLS.
+    #[doc(hidden)]
+    pub async fn http2_stream(&self) -> Result<Option<SslStream<TcpStream>>> {
+        if self.tls.is_none() {
+            return Ok(None);
+        }
+        let stream = self.handshake(b"\x02h2\x08http/1.1").await?;
+        Ok((stream.ssl().selected_alpn_protocol() == Some(b"h2")).then_some(stream))
+    }
+
+    /// As in a URL: `NAME:PORT`.
+    #[doc(hidden)]
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.server_name, self.port)
     }
 
     async fn handshake(&self, protocols: &[u8]) -> Result<SslStream<TcpStream>> {

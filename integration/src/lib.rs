@@ -13,6 +13,7 @@ pub mod csi;
 pub mod definitions;
 #[doc(hidden)]
 pub mod full_size;
+mod guard;
 pub mod guest;
 mod https;
 #[doc(hidden)]

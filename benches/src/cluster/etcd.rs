@@ -19,8 +19,7 @@ pub fn fill(url: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
     while puts.peek().is_some() {
         let batch: Vec<_> = puts.by_ref().take(PUTS_PER_TRANSACTION).collect();
         let body = format!(r#"{{"success":[{}]}}"#, batch.join(","));
-        let request = connection.prepare_post("/v3/kv/txn", body)?;
-        connection.send(request).context("cannot write to etcd")?;
+        connection.post("/v3/kv/txn", body).context("cannot write to etcd")?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The kinds of object that the harness makes, and how an API server stores them.
 
 use headroom_integration::objects::{DECKHOUSE_API, name_of, uid_of};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 /// A kind of object that the harness makes.
 pub struct Kind {
@@ -12,11 +12,13 @@ pub struct Kind {
     pub etcd_folder: &'static str,
 }
 
-pub const KINDS: [Kind; 6] = [
+pub const KINDS: [Kind; 8] = [
     Kind::new("v1", "Node", "nodes", "minions"),
     Kind::new("v1", "PersistentVolume", "persistentvolumes", "persistentvolumes"),
     Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "persistentvolumeclaims"),
     Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses", "storageclasses"),
+    Kind::new("storage.k8s.io/v1", "CSIDriver", "csidrivers", "csidrivers"),
+    Kind::new("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", "csistoragecapacities"),
     Kind::new(DECKHOUSE_API, "LVMVolumeGroup", "lvmvolumegroups", "storage.deckhouse.io/lvmvolumegroups"),
     Kind::new(
         DECKHOUSE_API,
@@ -34,6 +36,12 @@ impl Kind {
         etcd_folder: &'static str,
     ) -> Self {
         Self { api_version, name, plural, etcd_folder }
+    }
+
+    /// The path of its objects in every namespace.
+    pub fn path(&self) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        format!("/{root}/{}/{}", self.api_version, self.plural)
     }
 
     /// The place of an object's kind in [`KINDS`].
@@ -57,4 +65,16 @@ pub fn stamp(object: &mut Value) {
         object["metadata"]["uid"] = uid_of(&format!("{} {}", object["kind"], key_of(object))).into();
     }
     object["metadata"]["creationTimestamp"] = "2025-01-01T00:00:00Z".into();
+}
+
+/// Adds `managedFields`, which is a real object's bulk.
+pub fn add_managed_fields(object: &mut Value) {
+    let mut entry = json!({"manager": "bench", "operation": "Update", "fieldsType": "FieldsV1"});
+    entry["fieldsV1"] = field_set(object);
+    object["metadata"]["managedFields"] = vec![entry].into();
+}
+
+fn field_set(value: &Value) -> Value {
+    let fields = value.as_object().into_iter().flatten();
+    fields.map(|(name, value)| (format!("f:{name}"), field_set(value))).collect::<Map<_, _>>().into()
 }

@@ -1,7 +1,7 @@
 //! The cluster that a service under test sees, and the ways of showing it to the service.
 
 mod etcd;
-mod kinds;
+pub mod kinds;
 mod pacing;
 pub mod replay;
 pub mod shape;

@@ -21,9 +21,9 @@ use futures::StreamExt;
 use futures::channel::mpsc::{self, UnboundedSender};
 use headroom_integration::{Authority, Scratch};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::kinds::{KINDS, Kind, key_of, stamp};
+use super::kinds::{KINDS, Kind, add_managed_fields, key_of, stamp};
 use super::shape::{NAMESPACE, Shape};
 use crate::floor;
 use crate::runtime::block_on;
@@ -115,9 +115,11 @@ impl Replay {
         }
     }
 
-    /// When each kind was being listed, once all are watched again.
+    /// When each kind that has objects was being listed, once all are watched again.
     pub fn finished_lists(&self) -> Option<Vec<Range<Instant>>> {
-        lock(&self.state).collections.iter().map(|collection| collection.last_list.clone()).collect()
+        let state = lock(&self.state);
+        let in_use = state.collections.iter().filter(|collection| !collection.objects.is_empty());
+        in_use.map(|collection| collection.last_list.clone()).collect()
     }
 }
 
@@ -137,18 +139,11 @@ impl State {
         self.version += 1;
         stamp(object);
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        let mut entry = json!({"manager": "bench", "operation": "Update", "fieldsType": "FieldsV1"});
-        entry["fieldsV1"] = field_set(object);
-        object["metadata"]["managedFields"] = vec![entry].into();
+        add_managed_fields(object);
         let text = object.to_string();
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
         text
     }
-}
-
-fn field_set(value: &Value) -> Value {
-    let fields = value.as_object().into_iter().flatten();
-    fields.map(|(name, value)| (format!("f:{name}"), field_set(value))).collect::<Map<_, _>>().into()
 }
 
 #[derive(Deserialize)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use headroom_integration::{Cluster, ControlPlane, ObjectStore, With, objects, within};
 use kube::api::ListParams;
+use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 
 use super::etcd;
@@ -44,6 +45,11 @@ impl Store {
             }
             Ok(Self::ApiServer(Box::new(plane), cluster))
         })
+    }
+
+    pub async fn client(&self) -> Result<kube::Client> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
+        Ok(kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?.try_into()?)
     }
 
     pub fn kubeconfig(&self) -> &Path {

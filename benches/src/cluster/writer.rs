@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use headroom_integration::{Driver, Installation, MI, ObjectStore, Site, objects};
+use headroom_integration::{Driver, MI, ObjectStore, objects};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::pacing::PacedStore;
-use super::shape::{self, CLAIM_BYTES, CLASS, Disk, NAMESPACE, Shape};
+use super::shape::{self, CLAIM_BYTES, Disk, Shape, installation, site};
 use super::store::Store;
 use crate::runtime::{block_on, joined};
 
@@ -89,7 +89,7 @@ impl Writer {
     async fn report(&self, node: usize, freed_bytes: i64) -> Result<()> {
         let mut disk = self.disks[node].lock().await;
         disk.free += freed_bytes;
-        installation(&self.store).report(&site(node), disk.total, disk.free).await
+        installation(&self.store, Driver::Deckhouse).report(&site(node), disk.total, disk.free).await
     }
 }
 
@@ -97,17 +97,9 @@ impl Writer {
 async fn provision(store: impl ObjectStore, claim: &Value, node: usize, bytes: i64) -> Result<Vec<Value>> {
     let site = site(node);
     let claim = store.patch(claim, objects::pinned_to(&site.node)).await?;
-    let installation = installation(store);
+    let installation = installation(store, Driver::Deckhouse);
     let resource = installation.request_volume(&claim, &site, bytes).await?;
     let mut made = installation.deliver_volume(&claim, &site, resource, bytes).await?;
     made.insert(0, installation.bind(&claim).await?);
     Ok(made)
-}
-
-fn installation<S>(store: S) -> Installation<S> {
-    Installation { store, driver: Driver::Deckhouse, namespace: NAMESPACE.into(), class: CLASS.into() }
-}
-
-fn site(node: usize) -> Site {
-    Site { node: shape::node_name(node), group: shape::group_name(node) }
 }

@@ -1,45 +1,86 @@
-//! The rows that need a real API server.
+//! The rows of a service that the real API server feeds: its memory, and how soon it is ready.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use headroom_integration::objects::{self, name_of};
-use headroom_integration::{
-    ControlPlane, Delays, Driver, GI, Headroom, Provisioner, Scene, Scheduler, Signal, within,
-};
-use serde_json::json;
+use anyhow::Result;
+use futures::future::try_join_all;
+use kube::Client;
+use kube::api::ListParams;
+use serde::Deserialize;
 
 use super::args::{Args, Row};
-use crate::cluster::shape::{CLAIM_BYTES, Shape};
+use crate::cluster::kinds::{KINDS, Kind};
+use crate::cluster::shape::Shape;
+use crate::cluster::store::Store;
 use crate::load::{Load, Workload};
-use crate::placements::Placements;
 use crate::progress::progress;
 use crate::report::{Figure, Limit, Report, Target};
 use crate::runtime::block_on;
 use crate::service::{Service, Source};
 
-const BURST_LIMIT: Duration = Duration::from_secs(240);
+/// As Headroom's.
+const PAGE_SIZE: u32 = 250;
 
 pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
-    if args.wants(Row::Scheduler) {
-        report.judge(block_on(scheduling_rate(args.nodes / 5, args.pods))?);
-    }
     let usual = Shape { pending: args.rounds, ..Shape::usual(seed, args.nodes) };
     if args.wants(Row::Memory) {
-        memory(usual, 40, report)?;
+        let bar = progress(&format!("starting a control plane and Headroom on {}", size(usual)), 0);
+        let service = Service::start(usual, Source::ApiServer)?;
+        drop(bar);
+        memory(service, usual, 40, report)?;
     }
     if args.wants(Row::MemoryLarge) {
-        memory(Shape { volumes: args.claims, ..usual }, 150, report)?;
+        let large = Shape { volumes: args.claims, ..usual };
+        memory(start_timed(large, report)?, large, 100, report)?;
     }
     Ok(())
 }
 
-fn memory(shape: Shape, limit_mebibytes: u64, report: &mut Report) -> Result<()> {
-    let cluster = format!("{} nodes and {} bound claims", shape.nodes, shape.volumes);
-    let bar = progress(&format!("starting a control plane and Headroom on {cluster}"), 0);
-    let mut service = Service::start(shape, Source::ApiServer)?;
-    drop(bar);
+fn size(shape: Shape) -> String {
+    format!("{} nodes and {} bound claims", shape.nodes, shape.volumes)
+}
+
+/// The lists are fetched before the start and after it, so that a steady drift cancels.
+fn start_timed(shape: Shape, report: &mut Report) -> Result<Service> {
+    let _bar = progress(&format!("starting a control plane and Headroom on {}", size(shape)), 0);
+    let store = Store::api_server(shape)?;
+    let client = block_on(store.client())?;
+    let before = block_on(fetch_lists(&client))?;
+    let began = Instant::now();
+    let service = Service::start_on(shape, Some(store))?;
+    let to_ready = Figure::Seconds(began.elapsed().as_secs_f64());
+    let fetching = Figure::Seconds((before + block_on(fetch_lists(&client))?).as_secs_f64() / 2.0);
+    let name = format!("start to ready, {}", size(shape));
+    report.judge(Target::ratio(name, to_ready, "fetching the lists", fetching, Limit::AtMost(1.5)));
+    Ok(service)
+}
+
+/// Fetches every kind at once, and reads nothing of a page but where the next begins.
+async fn fetch_lists(client: &Client) -> Result<Duration> {
+    #[derive(Deserialize)]
+    struct Page {
+        metadata: Continuation,
+    }
+    #[derive(Deserialize)]
+    struct Continuation {
+        r#continue: Option<String>,
+    }
+    let fetch = async |kind: &Kind| {
+        let mut parameters = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let page: Page = client.request(kube::core::Request::new(kind.path()).list(&parameters)?).await?;
+            parameters.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return anyhow::Ok(());
+            }
+        }
+    };
+    let began = Instant::now();
+    try_join_all(KINDS.iter().map(fetch)).await?;
+    Ok(began.elapsed())
+}
+
+fn memory(mut service: Service, shape: Shape, limit_mebibytes: u64, report: &mut Report) -> Result<()> {
     let mut resident_bytes = 0;
     for workload in [Workload::Reservations, Workload::Names] {
         let mut run = Load::closed(workload, shape.pending).run(&mut service, shape.seed)?;
@@ -47,76 +88,7 @@ fn memory(shape: Shape, limit_mebibytes: u64, report: &mut Report) -> Result<()>
         run.name += &format!(", API server with {} claims", shape.volumes);
         report.runs.push(run);
     }
-    let name = format!("resident memory, {cluster}");
+    let name = format!("resident memory, {}", size(shape));
     report.judge(Target::absolute(name, Figure::Bytes(resident_bytes), Figure::Bytes(limit_mebibytes << 20)));
     service.check_for_leaks()
-}
-
-async fn scheduling_rate(nodes: usize, pods: usize) -> Result<Target> {
-    let bar = progress(&format!("kube-scheduler on {nodes} nodes, with and without Headroom"), 4);
-    let plane = ControlPlane::start().await?;
-    let scene = Scene::on(&plane, "rate").await?;
-    // Room for any placement, so that both sides do the same work.
-    let disk_bytes = 1024 * GI + pods as i64 * CLAIM_BYTES;
-    let disks = scene.add_nodes(nodes).await?.into_iter().map(|node| (node, disk_bytes));
-    let provisioner =
-        Provisioner::start(&scene, Driver::Deckhouse, &scene.name, disks, Delays::default()).await?;
-    let (mut with, mut without) = (Duration::ZERO, Duration::ZERO);
-    // In this order, a steady drift cancels.
-    for (index, has_headroom) in [false, true, true, false].into_iter().enumerate() {
-        if index > 0 {
-            clear(&scene, &provisioner).await?;
-        }
-        let headroom = if has_headroom { Some(scene.headroom().quiet().start().await?) } else { None };
-        let elapsed = place(&scene, headroom.as_ref(), &format!("burst{index}"), pods).await?;
-        *(if has_headroom { &mut with } else { &mut without }) += elapsed;
-        ensure!(provisioner.overflows()?.is_empty(), "a claim was sent to a disk with no room");
-        bar.inc(1);
-    }
-    let rate = |elapsed: Duration| Figure::PerSecond(2.0 * pods as f64 / elapsed.as_secs_f64());
-    let name = format!("pods placed by kube-scheduler, {nodes} nodes");
-    Ok(Target::ratio(name, rate(with), "no extender", rate(without), Limit::AtLeast(0.8)))
-}
-
-/// The time that a new scheduler takes to bind `pods` pods.
-async fn place(
-    scene: &Scene<'_>,
-    headroom: Option<&Headroom>,
-    prefix: &str,
-    pods: usize,
-) -> Result<Duration> {
-    let extenders: Vec<_> = headroom.map(Headroom::extender).into_iter().collect();
-    let scheduler = Scheduler::start(scene.plane, &scene.name, json!({"extenders": extenders})).await?;
-    // Paused, or the rate at which pods can be created would cap both sides alike.
-    scheduler.process.signal(Signal::Stop)?;
-    scene.add_pods(prefix, pods, CLAIM_BYTES).await?;
-    let placements = Placements::watch(scene).await?;
-    scheduler.process.signal(Signal::Continue)?;
-    let (placed, elapsed) = placements.until(pods, BURST_LIMIT).await?;
-    ensure!(placed == pods, "only {placed} of {pods} pods were placed in {BURST_LIMIT:?}");
-    if let Some(headroom) = headroom {
-        let asked = headroom.metric("headroom_requests_total", &[]).await?;
-        ensure!(asked >= pods as f64, "Headroom got only {asked} requests for {pods} pods");
-    }
-    Ok(elapsed)
-}
-
-/// kube-scheduler goes through a class's volumes for each node, so each burst must start with none.
-async fn clear(scene: &Scene<'_>, provisioner: &Provisioner) -> Result<()> {
-    let cluster = &scene.cluster;
-    for kind in ["Pod", "PersistentVolumeClaim"] {
-        let found = cluster.list("v1", kind, Some(&scene.name)).await?;
-        let delete = async |object| {
-            cluster.delete(&objects::namespaced("v1", kind, &scene.name, name_of(object))).await
-        };
-        stream::iter(&found).map(delete).buffer_unordered(16).try_collect::<()>().await?;
-    }
-    let is_empty = async || {
-        ensure!(provisioner.has_reported(), "a report is pending");
-        ensure!(cluster.list("v1", "PersistentVolume", None).await?.is_empty(), "volumes are left");
-        Ok(())
-    };
-    within(BURST_LIMIT, "the last burst's volumes are gone", is_empty)
-        .await
-        .context("cannot clear the cluster")
 }

@@ -16,7 +16,7 @@ pub struct Args {
     /// Pods a second in the open loop of `storm` and `relist`
     #[arg(long, default_value_t = 100.0, value_parser = rate)]
     pub rate: f64,
-    /// Pods in each of the four bursts of `scheduler`
+    /// Pods in each of the six bursts of `scheduler`
     #[arg(long, default_value_t = 500, value_parser = at_least(1))]
     pub pods: usize,
     /// Bound claims in `memory-large`
@@ -30,6 +30,10 @@ pub enum Row {
     Floor,
     /// Against a pod with no claims
     NoClaims,
+    /// Two claims, other drivers, attach limits and Available volumes, against one Deckhouse claim
+    Variants,
+    /// The guard's answer, against the floor
+    Guard,
     /// Ten times the holds
     Holds,
     /// Ten times the volumes
@@ -46,11 +50,17 @@ pub enum Row {
     Storm,
     /// During a relist
     Relist,
-    /// The real kube-scheduler on a fifth of the nodes, against no extender
+    /// A change to a node's label with CSIStorageCapacity, against a tenth of the nodes
+    Labels,
+    /// `headroom plan` with ten times the pods and the nodes
+    Plan,
+    /// The memory of the commands, against their dump's size
+    Dump,
+    /// The real kube-scheduler on a fifth of the nodes, against canned replies and no extender
     Scheduler,
     /// Resident memory, fed by the real API server
     Memory,
-    /// The same with --claims bound claims
+    /// The same with --claims bound claims, and the time to ready against fetching the lists
     MemoryLarge,
 }
 

@@ -6,7 +6,7 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use super::args::{Args, Row};
-use crate::cluster::shape::Shape;
+use crate::cluster::shape::{AVAILABLE_PER_NODE, Shape, Variant};
 use crate::floor::Floor;
 use crate::load::{Load, Workload};
 use crate::progress::progress;
@@ -14,7 +14,7 @@ use crate::report::{Limit, Point, Report, Run, Target};
 use crate::runtime::joined;
 use crate::service::{Service, Source};
 use crate::usage::Observer;
-use crate::workload::scheduler::{SchedulerLoop, Style};
+use crate::workload::scheduler::{Claims, SchedulerLoop, Style};
 use crate::workload::timing::{Call, Pace, Timings};
 
 /// Rounds that one side runs before the other has its turn. The first turn only warms up.
@@ -55,7 +55,13 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     let [fiftieth, tenth, fifth, tenfold] =
         [usual.nodes / 50, usual.nodes / 10, usual.nodes / 5, usual.nodes * 10]
             .map(|nodes| Shape::usual(seed, nodes));
-    let needs: [(Row, &[Shape]); 6] = [
+    let variants = variants(usual);
+    // Each of the guard's pins takes a claim for good.
+    let guarded = Shape { pending: args.rounds + 2 * TURN, ..usual };
+    let needs: [(Row, &[Shape]); 9] = [
+        (Row::Variants, &[usual]),
+        (Row::Variants, &variants.each_ref().map(|side| side.shape)),
+        (Row::Guard, &[guarded]),
         (Row::Floor, &[usual, fiftieth, fifth]),
         (Row::NoClaims, &[usual]),
         (Row::Holds, &[usual, many_holds]),
@@ -68,10 +74,22 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     let mut bench = Bench { args, usual, services: start_all(shapes)?, report };
 
     if args.wants(Row::Floor) {
-        [fiftieth, fifth, usual].into_iter().try_for_each(|shape| bench.against_floor(shape))?;
+        for (shape, limit) in [(fiftieth, 3.0), (fifth, 3.0), (usual, 2.0)] {
+            bench.against_floor(shape, limit)?;
+        }
+    }
+    if args.wants(Row::Variants) {
+        for side in variants {
+            let [run, base] =
+                bench.take_turns([side, Side::new("one Deckhouse claim", usual)], args.rounds)?;
+            CALLS.into_iter().try_for_each(|(call, _)| bench.judge(call, &run, &base, 1.3))?;
+        }
+    }
+    if args.wants(Row::Guard) {
+        bench.guard(guarded)?;
     }
     if args.wants(Row::NoClaims) {
-        let style = Style { has_no_claims: true, ..Style::default() };
+        let style = Style { claims: Claims::None, ..Style::default() };
         let plain = Side { style, ..Side::new("a pod with no claims", usual) };
         bench.compare_filters(Side::new("a pod with a claim", usual), plain, 2.5)?;
     }
@@ -93,6 +111,20 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+fn variants(usual: Shape) -> [Side; 5] {
+    let side = |name: &str, variant, pending| Side::new(name, Shape { variant, pending, ..usual });
+    let two_claims = Style { claims: Claims::Two, ..Style::default() };
+    let available = format!("{} Available volumes", AVAILABLE_PER_NODE * usual.nodes);
+    [
+        Side { style: two_claims, ..side("two claims", Variant::Usual, 2 * usual.pending) },
+        side("TopoLVM", Variant::TopoLvm, usual.pending),
+        side("CSIStorageCapacity", Variant::Capacity, usual.pending),
+        side("attach limits", Variant::AttachLimits, usual.pending),
+        // With no more claims than a node has volumes, each is sure of one everywhere.
+        side(&available, Variant::AvailableVolumes, AVAILABLE_PER_NODE),
+    ]
+}
+
 /// Side by side, since the large snapshots take a while to write and to load.
 fn start_all(shapes: impl Iterator<Item = Shape>) -> Result<HashMap<Shape, Service>> {
     thread::scope(|scope| {
@@ -108,19 +140,22 @@ fn start_all(shapes: impl Iterator<Item = Shape>) -> Result<HashMap<Shape, Servi
 }
 
 impl Bench<'_> {
-    fn against_floor(&mut self, shape: Shape) -> Result<()> {
+    fn against_floor(&mut self, shape: Shape, limit: f64) -> Result<()> {
         let [run] = self.take_turns([Side::beside_floor(shape)], self.args.rounds)?;
-        for (call, floor) in CALLS {
-            let name = format!("{} p50, {}", call.name(), run.name);
-            self.report.judge(Target::ratio(
-                name,
-                run.p50(call)?,
-                "the floor",
-                run.p50(floor)?,
-                Limit::AtMost(3.0),
-            ));
-        }
         self.plot(shape, &run);
+        CALLS.into_iter().try_for_each(|calls| self.judge_by_floor(calls, &run, limit))
+    }
+
+    fn guard(&mut self, shape: Shape) -> Result<()> {
+        let style = Style { is_guarded: true, fills: true, ..Style::default() };
+        let side = Side { style, name: "a pin after its filter".into(), ..Side::beside_floor(shape) };
+        let [run] = self.take_turns([side], self.args.rounds)?;
+        self.judge_by_floor((Call::Guard, Call::GuardFloor), &run, 1.5)
+    }
+
+    fn judge_by_floor(&mut self, (call, floor): (Call, Call), run: &Run, limit: f64) -> Result<()> {
+        let (name, limit) = (format!("{} p50, {}", call.name(), run.name), Limit::AtMost(limit));
+        self.report.judge(Target::ratio(name, run.p50(call)?, "the floor", run.p50(floor)?, limit));
         Ok(())
     }
 

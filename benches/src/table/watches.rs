@@ -22,6 +22,9 @@ const STORM_EVENTS_PER_SECOND: u32 = 1000;
 /// Quiet and busy phases, one after the other.
 const PHASES: usize = 6;
 
+/// A storm has this many times `--rounds`, so that its p99 rests on 30 requests and not on 6.
+const STORM_ROUNDS_FACTOR: usize = 5;
+
 /// For the service to apply what it was sent last.
 const AFTERMATH: Duration = Duration::from_millis(50);
 
@@ -56,7 +59,7 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
 
     if args.wants(Row::Storm) {
         let mut rates = Vec::new();
-        let (mut busy, quiet) = bench.alternate("a storm", |bench| {
+        let (mut busy, quiet) = bench.alternate("a storm", STORM_ROUNDS_FACTOR * PHASES, |bench| {
             let (rounds, rate) = writer.during_storm(STORM_EVENTS_PER_SECOND, || bench.phase())?;
             rates.push(rate);
             Ok(rounds)
@@ -65,20 +68,20 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
         busy.watch_events_per_second = Some(rate);
         // A weaker storm than was asked for would flatter the service.
         let is_full_strength = rate >= 0.95 * f64::from(STORM_EVENTS_PER_SECOND);
-        judge(report, &format!("{rate:.0} watch events a second"), busy, quiet, is_full_strength)?;
+        judge(report, &format!("{rate:.0} watch events a second"), busy, quiet, 4.0, is_full_strength)?;
     }
     if args.wants(Row::Relist) {
-        let (busy, quiet) = bench.alternate("a relist", |bench| bench.relist(replay))?;
-        judge(report, "a relist of every kind", busy, quiet, true)?;
+        let (busy, quiet) = bench.alternate("a relist", PHASES, |bench| bench.relist(replay))?;
+        judge(report, "a relist of every kind", busy, quiet, 5.0, true)?;
     }
     Ok(())
 }
 
-fn judge(report: &mut Report, during: &str, busy: Run, quiet: Run, is_valid: bool) -> Result<()> {
+fn judge(report: &mut Report, during: &str, busy: Run, quiet: Run, limit: f64, is_valid: bool) -> Result<()> {
     for call in [Call::Filter, Call::Prioritize] {
         let name = format!("{} p99, {during}", call.name());
         let target =
-            Target::ratio(name, busy.p99(call)?, "p50 when quiet", quiet.p50(call)?, Limit::AtMost(5.0));
+            Target::ratio(name, busy.p99(call)?, "p50 when quiet", quiet.p50(call)?, Limit::AtMost(limit));
         report.judge(Target { is_met: target.is_met && is_valid, ..target });
     }
     report.runs.extend([busy, quiet]);
@@ -90,12 +93,13 @@ impl Bench<'_> {
     fn alternate(
         &mut self,
         name: &str,
+        phases: usize,
         mut busy_phase: impl FnMut(&mut Self) -> Result<Vec<Round>>,
     ) -> Result<(Run, Run)> {
         let (bar, observer) =
-            (progress(&format!("{name} against quiet"), PHASES), Observer::start(self.service)?);
+            (progress(&format!("{name} against quiet"), phases), Observer::start(self.service)?);
         let (mut busy, mut quiet) = (Timings::default(), Timings::default());
-        for _ in 0..PHASES {
+        for _ in 0..phases {
             quiet.extend(self.phase()?.into_iter().flat_map(|round| round.calls));
             busy.extend(busy_phase(self)?.into_iter().flat_map(|round| round.calls));
             sleep(AFTERMATH);

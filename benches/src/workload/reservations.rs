@@ -98,19 +98,18 @@ impl<'a> Contest<'a> {
         let asked = random.choose_multiple(0..self.granted.len(), POOLS_PER_REQUEST);
         let names: Vec<_> = asked.iter().map(|&pool| &self.truth.pools[pool].name).collect();
         let body = reservation(id, TTL, self.bytes, &names);
-        let request = connection.prepare_post("/v1/lvg/filter-and-score", body.to_string())?;
+        let body = body.to_string();
         let began = pace.wait();
-        let reply = connection.send(request).context("filter-and-score")?;
+        let reply = connection.post("/v1/lvg/filter-and-score", body).context("filter-and-score")?;
         calls.push((Call::FilterAndScore, began.elapsed()));
 
         let granted = self.check(&asked, &reply).context("wrong answer to filter-and-score")?;
         let Some((&best, others)) = granted.split_first() else { return Ok(None) };
         self.forget(others.iter().copied());
         let pool = reservation(id, TTL, self.bytes, &[&self.truth.pools[best].name])["lvgs"][0].take();
-        let body = json!({"reservationID": id, "reservationTTL": TTL, "lvg": pool});
-        let request = connection.prepare_post("/v1/lvg/narrow-reservation", body.to_string())?;
+        let body = json!({"reservationID": id, "reservationTTL": TTL, "lvg": pool}).to_string();
         let began = Pace::Closed.wait();
-        let reply = connection.send(request).context("narrow-reservation")?;
+        let reply = connection.post("/v1/lvg/narrow-reservation", body).context("narrow-reservation")?;
         calls.push((Call::NarrowReservation, began.elapsed()));
         ensure!(reply == "{}", "narrow-reservation answered {:?}", String::from_utf8_lossy(&reply));
         Ok(Some(best))
@@ -150,8 +149,8 @@ impl<'a> Contest<'a> {
 /// Ends a hold, by narrowing it to a pool that it does not have.
 pub fn release(connection: &mut Connection, id: &str) -> Result<()> {
     let body = json!({"reservationID": id, "reservationTTL": "0s", "lvg": {"name": "headroom-bench-none"}});
-    let request = connection.prepare_post("/v1/lvg/narrow-reservation", body.to_string())?;
-    connection.send(request).map(drop).with_context(|| format!("cannot release {id}"))
+    let reply = connection.post("/v1/lvg/narrow-reservation", body.to_string());
+    reply.map(drop).with_context(|| format!("cannot release {id}"))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use headroom_integration::full_size;
 use serde_json::json;
 
+use super::guard;
 use super::timing::{Call, Pace};
 use super::truth::{Question, Truth};
 use crate::cluster::shape::{self, CLAIM_BYTES, NAMESPACE};
@@ -19,10 +20,21 @@ pub struct Style {
     /// How many nodes each pod is offered, if not all.
     pub offered: Option<usize>,
     pub has_whole_nodes: bool,
-    pub has_no_claims: bool,
+    pub claims: Claims,
+    /// A pod's node is chosen by a pin that the guard admits, and that is timed. It needs `fills`.
+    pub is_guarded: bool,
     /// Each claim is placed once and keeps its space. Otherwise the claims take turns for ever,
     /// each replacing its own hold, so that the cluster keeps its shape.
     pub fills: bool,
+}
+
+/// How many each pod has.
+#[derive(Clone, Copy, Default)]
+pub enum Claims {
+    None = 0,
+    #[default]
+    One = 1,
+    Two = 2,
 }
 
 pub struct Round {
@@ -49,13 +61,13 @@ pub struct SchedulerLoop {
 impl SchedulerLoop {
     pub fn new(service: &Service, style: Style, seed: u64) -> Result<Self> {
         let truth = service.truth.clone();
-        let pods: Vec<_> = if style.has_no_claims {
-            vec![full_size::pod(NAMESPACE, "plain", &[]).to_string()]
-        } else {
-            let pod = |(namespace, claim): &(String, String)| {
-                full_size::pod(namespace, claim, &[claim]).to_string()
-            };
-            service.pending.iter().map(pod).collect()
+        let pod = |claims: &[(String, String)]| {
+            let names: Vec<&str> = claims.iter().map(|(_, name)| name.as_str()).collect();
+            full_size::pod(&claims[0].0, names[0], &names).to_string()
+        };
+        let pods: Vec<_> = match style.claims {
+            Claims::None => vec![full_size::pod(NAMESPACE, "plain", &[]).to_string()],
+            some => service.pending.chunks_exact(some as usize).map(pod).collect(),
         };
         ensure!(!pods.is_empty(), "the scheduler's loop needs a pending claim: name one with --claim");
         let node = |(index, name): (usize, &String)| {
@@ -68,7 +80,7 @@ impl SchedulerLoop {
         };
         let mut connection = Connection::open(&service.api)?;
         // A connection that has sent no request yet is closed within seconds.
-        connection.send(connection.prepare_get("/status")?)?;
+        connection.get("/status")?;
         Ok(Self {
             nodes: truth.nodes.iter().enumerate().map(node).collect(),
             order: (0..truth.nodes.len()).collect(),
@@ -100,7 +112,14 @@ impl SchedulerLoop {
             candidates = self.ask(Call::Prioritize, pod, &candidates, &mut Pace::Closed, &mut round)?;
         }
         if let Some(node) = self.random.choice(candidates) {
-            self.select(pod, node)?;
+            if self.style.is_guarded {
+                self.pin(pod, node, &mut round)?;
+            } else {
+                self.select(pod, node)?;
+            }
+            if self.style.fills {
+                self.truth.place(node);
+            }
             round.placement = Some((pod, node));
         }
         Ok(round)
@@ -115,9 +134,9 @@ impl SchedulerLoop {
         round: &mut Round,
     ) -> Result<Vec<usize>> {
         let (body, question) = (self.body(pod, offered), self.question(offered));
-        let request = self.connection.prepare_post(&format!("/scheduler/{}", call.name()), body.clone())?;
+        let path = format!("/scheduler/{}", call.name());
         let began = pace.wait();
-        let reply = self.connection.send(request).context(call.name())?;
+        let reply = self.connection.post(&path, body.clone()).context(call.name())?;
         round.calls.push((call, began.elapsed()));
 
         let (nodes, floor_call) = if call == Call::Filter {
@@ -135,19 +154,28 @@ impl SchedulerLoop {
     /// Narrows the pod's hold to its node by a prioritize of that node alone, untimed. A real pin
     /// does the same, but at a moment that the harness cannot know, which would blunt the checks.
     fn select(&mut self, pod: usize, node: usize) -> Result<()> {
-        let request = self.connection.prepare_post("/scheduler/prioritize", self.body(pod, &[node]))?;
-        self.connection.send(request).context("select")?;
-        if self.style.fills {
-            self.truth.place(node);
+        self.connection.post("/scheduler/prioritize", self.body(pod, &[node])).context("select").map(drop)
+    }
+
+    /// Asks the guard as the API server does when the scheduler pins the pod's claim.
+    fn pin(&mut self, pod: usize, node: usize, round: &mut Round) -> Result<()> {
+        let claim = shape::claim(&shape::pending_name(pod), CLAIM_BYTES);
+        let body = Bytes::from(guard::review_of_pin(claim, &self.truth.nodes[node]).to_string());
+        let began = Instant::now();
+        let reply = self.connection.post("/admission/claims", body.clone()).context("guard")?;
+        round.calls.push((Call::Guard, began.elapsed()));
+        if let Some(floor) = &mut self.floor {
+            round.calls.push((Call::GuardFloor, floor.time(&body, reply.len())?));
         }
-        Ok(())
+        guard::check_allowed(&reply)
     }
 
     fn question<'a>(&self, offered: &'a [usize]) -> Question<'a> {
-        let other_holds = if self.style.fills { 0 } else { self.pods.len() as i64 - 1 };
+        let claims = self.style.claims as i64;
+        let other_holds = if self.style.fills { 0 } else { claims * (self.pods.len() as i64 - 1) };
         Question {
             offered,
-            has_claim: !self.style.has_no_claims,
+            claims,
             has_whole_nodes: self.style.has_whole_nodes,
             doubt_bytes: other_holds * CLAIM_BYTES,
         }

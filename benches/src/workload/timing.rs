@@ -46,6 +46,8 @@ pub enum Call {
     FilterFloor,
     Prioritize,
     PrioritizeFloor,
+    Guard,
+    GuardFloor,
     FilterAndScore,
     NarrowReservation,
 }
@@ -57,6 +59,8 @@ impl Call {
             Self::FilterFloor => "filter floor",
             Self::Prioritize => "prioritize",
             Self::PrioritizeFloor => "prioritize floor",
+            Self::Guard => "guard",
+            Self::GuardFloor => "guard floor",
             Self::FilterAndScore => "filter-and-score",
             Self::NarrowReservation => "narrow-reservation",
         }

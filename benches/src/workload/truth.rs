@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use crate::cluster::shape::{self, CLAIM_BYTES, MARGIN_BYTES, Shape};
+use crate::cluster::shape::{self, CLAIM_BYTES, MARGIN_BYTES, Shape, Variant};
 
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -28,6 +28,8 @@ pub struct Truth {
     /// In a shape, a node's pool has the node's index. In the user's cluster that is not known,
     /// and others take and free space, so only an answer's form and a pool's size can be checked.
     pub is_exact: bool,
+    /// Every node has a volume for a pending claim to bind to, so its pool does not matter.
+    has_volumes_to_bind: bool,
     node_indices: HashMap<String, usize>,
 }
 
@@ -91,7 +93,8 @@ impl Entry {
 /// What was asked, as far as it decides the answer.
 pub struct Question<'a> {
     pub offered: &'a [usize],
-    pub has_claim: bool,
+    /// How many the pod has, each of [`CLAIM_BYTES`].
+    pub claims: i64,
     pub has_whole_nodes: bool,
     /// What other pods may hold on any one pool, beyond what [`Pool::room`] allows for.
     pub doubt_bytes: i64,
@@ -106,7 +109,8 @@ impl Truth {
             placed: 0,
         };
         let pools = shape.disks().into_iter().enumerate().map(pool).collect();
-        Self::new((0..shape.nodes).map(shape::node_name).collect(), pools, true)
+        let truth = Self::new((0..shape.nodes).map(shape::node_name).collect(), pools, true);
+        Self { has_volumes_to_bind: shape.variant == Variant::AvailableVolumes, ..truth }
     }
 
     /// From the text of `/v1/pools`.
@@ -122,7 +126,7 @@ impl Truth {
 
     fn new(nodes: Vec<String>, pools: Vec<Pool>, is_exact: bool) -> Self {
         let node_indices = nodes.iter().cloned().zip(0..).collect();
-        Self { nodes, pools, is_exact, node_indices }
+        Self { nodes, pools, is_exact, has_volumes_to_bind: false, node_indices }
     }
 
     /// Takes a claim's space on `node` for good.
@@ -152,18 +156,19 @@ impl Truth {
             verdict.nodenames.context("no nodenames")?.iter().map(|name| unanswered.take(&name.0)).collect()
         };
         let passed = passed?;
-        for &node in passed.iter().filter(|_| self.is_exact && question.has_claim) {
+        let needed = if self.has_volumes_to_bind { 0 } else { question.claims * CLAIM_BYTES };
+        for &node in passed.iter().filter(|_| self.is_exact) {
             let room = self.pools[node].room;
-            ensure!(room >= CLAIM_BYTES, "over-granted: {} passed with {room} bytes", self.nodes[node]);
+            ensure!(room >= needed, "over-granted: {} passed with {room} bytes", self.nodes[node]);
         }
         for (Text(name), Text(reason)) in
             verdict.failed_nodes.iter().chain(&verdict.failed_and_unresolvable_nodes)
         {
             let node = unanswered.take(name)?;
-            ensure!(question.has_claim, "{name} was refused to a pod with no claim: {reason:?}");
+            ensure!(needed > 0, "{name} was refused to a pod that needs no space: {reason:?}");
             if self.is_exact {
                 let room = self.pools[node].room - self.pools[node].placed - question.doubt_bytes;
-                ensure!(room < CLAIM_BYTES, "{name} was refused with {room} bytes to spare: {reason:?}");
+                ensure!(room < needed, "{name} was refused with {room} bytes to spare: {reason:?}");
                 ensure!(reason.contains("does not have enough space"), "{name} was refused for {reason:?}");
             }
         }
@@ -189,8 +194,11 @@ impl Truth {
     }
 
     fn possible_scores(&self, question: &Question, node: usize) -> RangeInclusive<i64> {
-        if !question.has_claim {
+        if question.claims == 0 {
             return 0..=0;
+        }
+        if self.has_volumes_to_bind {
+            return 10..=10;
         }
         if !self.is_exact {
             return 0..=10;
@@ -243,7 +251,7 @@ mod tests {
     use super::*;
 
     const QUESTION: Question =
-        Question { offered: &[0, 1], has_claim: true, has_whole_nodes: false, doubt_bytes: 0 };
+        Question { offered: &[0, 1], claims: 1, has_whole_nodes: false, doubt_bytes: 0 };
     const NO_SPACE: &str = "the group does not have enough space";
 
     fn truth() -> Truth {

@@ -2,7 +2,7 @@
 //!
 //! The tests' provisioner makes them as it sees claims, and the benchmarks make them at a pace of their own.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::driver::Driver;
@@ -41,19 +41,13 @@ impl Site {
 impl Installation<Cluster> {
     /// Creates the class and the first report of each empty disk.
     pub(super) async fn publish(&self, disks: &[(String, i64)]) -> Result<()> {
-        let class = |parameters| objects::class(&self.class, self.driver.provisioner(), parameters);
-        let class = match self.driver {
-            Driver::Deckhouse => {
-                objects::local_class(&self.class, &disks.iter().map(|(node, _)| node).collect::<Vec<_>>())
-            }
-            Driver::TopoLvm => class(json!({"topolvm.io/device-class": "ssd"})),
-            Driver::OpenEbs => class(json!({"storage": "lvm", "volgroup": "data"})),
-            Driver::Capacity => {
-                self.register_for_capacity_tracking().await?;
-                class(json!({}))
-            }
-        };
-        self.store.create(&class).await?;
+        for object in self.class_objects(&disks.iter().map(|(node, _)| node).collect::<Vec<_>>()) {
+            match self.store.create(&object).await {
+                // Every class of a driver shares its registration.
+                Err(_) if object["kind"] == "CSIDriver" => self.store.get(&object).await?,
+                created => created?,
+            };
+        }
         if self.driver == Driver::TopoLvm {
             for (node, bytes) in disks {
                 self.report(&Site::named_like(node), *bytes, *bytes).await?;
@@ -62,16 +56,6 @@ impl Installation<Cluster> {
             let reports =
                 disks.iter().map(|(node, bytes)| self.report_object(&Site::named_like(node), *bytes, *bytes));
             self.store.create_all(reports).await?;
-        }
-        Ok(())
-    }
-
-    async fn register_for_capacity_tracking(&self) -> Result<()> {
-        let registration = object("storage.k8s.io/v1", "CSIDriver", self.driver.provisioner())
-            .with(json!({"spec": {"storageCapacity": true, "attachRequired": false}}));
-        if self.store.create(&registration).await.is_err() {
-            // Every class of this driver shares the registration.
-            self.store.get(&registration).await?;
         }
         Ok(())
     }
@@ -119,7 +103,41 @@ impl<Store: ObjectStore> Installation<Store> {
         self.store.patch(claim, objects::bound_to(&volume_name_of(claim))).await
     }
 
-    fn report_object(&self, site: &Site, total: i64, free: i64) -> Value {
+    async fn mark_created(&self, resource: &Value, bytes: i64) -> Result<Value> {
+        let mut patch = self.creation(resource, bytes);
+        match self.driver {
+            Driver::OpenEbs => self.store.patch(resource, patch).await,
+            _ => self.store.patch_status(resource, patch["status"].take()).await,
+        }
+    }
+}
+
+/// The objects, with no write.
+impl<Store> Installation<Store> {
+    /// The driver's registration if it needs one, and its class. Only Deckhouse's names the `groups`.
+    pub fn class_objects(&self, groups: &[impl AsRef<str>]) -> Vec<Value> {
+        let class = |parameters| objects::class(&self.class, self.driver.provisioner(), parameters);
+        match self.driver {
+            Driver::Deckhouse => vec![objects::local_class(&self.class, groups)],
+            Driver::TopoLvm => vec![class(json!({"topolvm.io/device-class": "ssd"}))],
+            Driver::OpenEbs => vec![class(json!({"storage": "lvm", "volgroup": "data"}))],
+            Driver::Capacity => {
+                let registration = object("storage.k8s.io/v1", "CSIDriver", self.driver.provisioner())
+                    .with(json!({"spec": {"storageCapacity": true, "attachRequired": false}}));
+                vec![registration, class(json!({}))]
+            }
+        }
+    }
+
+    /// The resource of a volume that is on disk, if the driver has such a thing.
+    pub fn created_volume(&self, name: &str, site: &Site, bytes: i64) -> Option<Value> {
+        let resource = self.volume_resource(name, site, bytes)?;
+        let creation = self.creation(&resource, bytes);
+        Some(resource.with(creation))
+    }
+
+    /// What tells of a disk's size and free space. For TopoLVM it is a patch to the Node.
+    pub fn report_object(&self, site: &Site, total: i64, free: i64) -> Value {
         let node = &site.node;
         match self.driver {
             Driver::Deckhouse => objects::group(&site.group, node, total, free),
@@ -172,19 +190,16 @@ impl<Store: ObjectStore> Installation<Store> {
         }
     }
 
-    async fn mark_created(&self, resource: &Value, bytes: i64) -> Result<Value> {
+    /// The patch with which a volume's resource says that it is on disk.
+    fn creation(&self, resource: &Value, bytes: i64) -> Value {
         let size = bytes.to_string();
         match self.driver {
-            Driver::Deckhouse => self.store.patch_status(resource, objects::created_status(&size)).await,
+            Driver::Deckhouse => json!({"status": objects::created_status(&size)}),
             Driver::TopoLvm => {
-                let status = json!({"volumeID": objects::name_of(resource), "currentSize": size});
-                self.store.patch_status(resource, status).await
+                json!({"status": {"volumeID": objects::name_of(resource), "currentSize": size}})
             }
-            Driver::OpenEbs => {
-                let ready = json!({"spec": {"volGroup": "data"}, "status": {"state": "Ready"}});
-                self.store.patch(resource, ready).await
-            }
-            Driver::Capacity => bail!("a driver that only publishes its capacity has no volume resource"),
+            Driver::OpenEbs => json!({"spec": {"volGroup": "data"}, "status": {"state": "Ready"}}),
+            Driver::Capacity => json!({}),
         }
     }
 }

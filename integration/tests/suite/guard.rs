@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use headroom_integration::*;
-use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::backlog::{
     Meanwhile, backlogged_scheduler, ensure_nothing_is_pinned_yet, ensure_one_pin, pins, slow_scheduler,
@@ -25,45 +24,6 @@ async fn own_plane() -> Result<ControlPlane> {
 
 fn guarded(scene: &Scene<'_>) -> Launch {
     scene.headroom().config(json!({"guarded": true}))
-}
-
-/// Has the API server ask about the scene's claims, and waits until it does. Returns the registration.
-async fn register(scene: &Scene<'_>, headroom: &Headroom, node: &str) -> Result<Value> {
-    let webhook = json!({
-        "name": "claims.headroom.dev",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "NoneOnDryRun",
-        "failurePolicy": "Ignore",
-        "clientConfig": {
-            "url": format!("{}/admission/claims", headroom.url()),
-            "caBundle": openssl::base64::encode_block(headroom.authority.certificate_pem()?.as_bytes()),
-        },
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name}},
-        "rules": [{
-            "apiGroups": [""],
-            "apiVersions": ["v1"],
-            "resources": ["persistentvolumeclaims"],
-            "operations": ["CREATE", "UPDATE"],
-        }],
-    });
-    let registration =
-        objects::object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", &scene.name);
-    let registration = scene.cluster.create(&registration.with(json!({"webhooks": [webhook]}))).await?;
-    scene.cluster.create(&scene.claim("too-large", 1000 * GI)).await?;
-    eventually("the API server asks the guard", async || match try_too_large_a_pin(scene, node).await {
-        Err(error) if error.to_string().contains("enough space") => Ok(()),
-        other => bail!("{other:?}"),
-    })
-    .await?;
-    Ok(registration)
-}
-
-/// A dry run.
-async fn try_too_large_a_pin(scene: &Scene<'_>, node: &str) -> Result<()> {
-    let claims = scene.cluster.api("v1", "PersistentVolumeClaim", Some(&scene.name));
-    let pin = Patch::Merge(objects::pinned_to(node));
-    claims.patch("too-large", &PatchParams::default().dry_run(), &pin).await?;
-    Ok(())
 }
 
 #[derive(Debug, PartialEq)]
@@ -95,7 +55,7 @@ async fn add_disks(scene: &Scene<'_>, sizes_gi: &[i64]) -> Result<(Vec<String>, 
 
 async fn guarded_pair(scene: &Scene<'_>) -> Result<Pair> {
     let pair = Pair::start_with(scene, guarded(scene), guarded(scene)).await?;
-    register(scene, &pair.follower, &pair.nodes[0]).await?;
+    scene.register_guard(&pair.follower, &pair.nodes[0]).await?;
     Ok(pair)
 }
 
@@ -129,7 +89,7 @@ async fn the_guard_alone_lets_no_provisioning_fail() -> Result<()> {
     let scene = Scene::shared("guard-alone").await?;
     let (nodes, disks) = add_disks(&scene, &[20, 40]).await?;
     let headroom = guarded(&scene).start().await?;
-    let registration = register(&scene, &headroom, &nodes[0]).await?;
+    let registration = scene.register_guard(&headroom, &nodes[0]).await?;
     let unreachable = json!({"urlPrefix": format!("https://127.0.0.1:{}", free_port()?), "ignorable": true});
     scene.add_pods("db", 7, 10 * GI).await?;
     let _scheduler = slow_scheduler(&scene, &[headroom.extender().with(unreachable)]).await?;
@@ -155,7 +115,7 @@ async fn pods_that_wait_for_their_binding_are_not_refused_and_get_a_node_each() 
     let scene = Scene::on(&plane, "waiting").await?;
     let (nodes, disks) = add_disks(&scene, &[10; 4]).await?;
     let headroom = guarded(&scene).start().await?;
-    register(&scene, &headroom, &nodes[0]).await?;
+    scene.register_guard(&headroom, &nodes[0]).await?;
     let names = ["db-0", "db-1", "db-2", "db-3"];
     scene.cluster.create_all(names.map(|name| scene.claim(name, 6 * GI))).await?;
     let _scheduler = backlogged_scheduler(&scene, &headroom, 25).await?;
@@ -194,7 +154,7 @@ async fn a_pod_is_not_stranded_with_one_volume_of_two() -> Result<()> {
     let scene = Scene::on(&plane, "two-claims").await?;
     let (nodes, disks) = add_disks(&scene, &[100]).await?;
     let headroom = guarded(&scene).start().await?;
-    register(&scene, &headroom, &nodes[0]).await?;
+    scene.register_guard(&headroom, &nodes[0]).await?;
     scene.cluster.create_all(["data", "logs", "rival"].map(|name| scene.claim(name, 40 * GI))).await?;
     let _scheduler = backlogged_scheduler(&scene, &headroom, 20).await?;
 
@@ -217,7 +177,7 @@ async fn a_pin_that_passes_the_guard_by_is_counted_and_old_offers_count_again() 
     let scene = Scene::on(&plane, "missing").await?;
     let nodes = scene.add_groups(&[100 * GI]).await?;
     let headroom = guarded(&scene).start().await?;
-    let registration = register(&scene, &headroom, &nodes[0]).await?;
+    let registration = scene.register_guard(&headroom, &nodes[0]).await?;
     let pin = async |name: &str| {
         let claim = scene.cluster.create(&scene.claim(name, 10 * GI)).await?;
         scene.cluster.patch(&claim, objects::pinned_to(&nodes[0])).await
@@ -232,7 +192,7 @@ async fn a_pin_that_passes_the_guard_by_is_counted_and_old_offers_count_again() 
     until_reliance_is(&headroom, RELIED_ON).await?;
 
     scene.cluster.delete(&registration).await?;
-    eventually("the API server asks no more", async || try_too_large_a_pin(&scene, &nodes[0]).await).await?;
+    eventually("the API server asks no more", async || scene.try_too_large_a_pin(&nodes[0]).await).await?;
     pin("unguarded").await?;
     until_reliance_is(&headroom, Reliance { relied_on: 0.0, unguarded_pins: 1.0 }).await?;
     ensure_no_room(&filter("third").await?)
