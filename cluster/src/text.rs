@@ -57,6 +57,17 @@ pub fn unpasted(text: &str) -> Cow<'_, str> {
     lines.collect::<String>().replace('\u{a0}', " ").into()
 }
 
+/// [`to_text`] and [`unpasted`], with no copy of a file that needs neither.
+pub(crate) fn into_unpasted(bytes: Vec<u8>) -> Result<String, EncodingError> {
+    let decoded = to_text(&bytes)?;
+    let text = unpasted(&decoded);
+    Ok(if text.as_bytes() == bytes {
+        String::from_utf8(bytes).unwrap_or_default()
+    } else {
+        text.into_owned()
+    })
+}
+
 fn yaml_options(text: &str) -> serde_saphyr::Options {
     // The size is bounded by the caller. What aliases repeat must be in proportion to it, since there may be many
     // such texts: any StorageClass can have one.

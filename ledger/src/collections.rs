@@ -17,6 +17,20 @@ pub(crate) fn set_or_remove<K: Eq + Hash, V>(map: &mut Map<K, V>, key: K, value:
     };
 }
 
+/// The item at this place of a list that grows on demand.
+#[inline]
+pub(crate) fn place_in<T: Default>(list: &mut Vec<T>, place: usize) -> &mut T {
+    if list.len() <= place {
+        grow(list, place + 1);
+    }
+    &mut list[place]
+}
+
+#[cold]
+fn grow<T: Default>(list: &mut Vec<T>, len: usize) {
+    list.resize_with(len, T::default);
+}
+
 /// Cuts the list to `len` places at most, and empties those that are not `used`.
 pub(crate) fn keep_places<T: Default>(list: &mut Vec<T>, used: &BitSet, len: usize) {
     list.truncate(len);

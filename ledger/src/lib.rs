@@ -52,6 +52,7 @@ pub mod labels;
 mod ledger;
 mod names;
 mod outcomes;
+mod packed_map;
 mod pools;
 mod reason;
 mod refused_pods;
@@ -77,11 +78,15 @@ pub use holds::part::HoldState;
 pub use id::Id;
 pub use ledger::Ledger;
 pub use names::{NodeNames, short_name};
+#[doc(hidden)]
+pub use packed_map::PackedMap;
 pub use reason::{Cause, Reason};
 pub use request::{
     Access, Grant, Lookup, Outcome, Pod, PodClaim, Reservation, TooManyReservations, Verdicts,
 };
 pub use settings::{Driver, DriverId, MAX_RESERVATIONS, OFFER_TTL, Settings, Spare, Strategy};
+#[doc(hidden)]
+pub use sketch::NodeNumber;
 pub use sketch::Sketch;
 pub use time::Time;
 pub use volume_name::VolumeName;

@@ -1,16 +1,15 @@
 //! What-if questions. They are put to a copy of the ledger, with the code that filters.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::accounts::Accounts;
 use crate::bytes::ByteSum;
 use crate::decide::demand::Demand;
-use crate::decide::{explain, figures, resolve, wording};
+use crate::decide::{choose, explain, figures, resolve, wording};
 use crate::details::Details;
 use crate::facts::{Change, Claim, Class, DataSource, Fact};
 use crate::holds::part::HoldState;
-use crate::id::{ClaimId, ClassId};
+use crate::id::{ClaimId, ClassId, NodeId};
 use crate::inventory::Inventory;
 use crate::ledger::Ledger;
 use crate::names::NodeNames;
@@ -23,6 +22,11 @@ use crate::view::{ClaimView, ClassView, Explanation, PoolView};
 pub struct Sketch {
     ledger: Ledger,
 }
+
+/// A node of one sketch, for a caller that asks about the same thousands again and again.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct NodeNumber(NodeId);
 
 impl Ledger {
     /// Copies the nodes, pools, classes and holds, and of the claims and volumes only what `sources` lead to.
@@ -190,16 +194,35 @@ impl Sketch {
     /// Returns the node's position in `names`, or `None` if the pod fits on none. Among equal scores, the
     /// first wins.
     pub fn place(&mut self, pod: &Pod, names: &NodeNames) -> Option<usize> {
-        let now = self.now();
-        let filtered = without_lookups(pod, |pod| self.ledger.filter(pod, names, Access::NOW, now)).ok()?;
-        let Some(verdicts) = filtered else { return (!names.is_empty()).then_some(0) };
-        let passed: Vec<usize> = (0..names.len()).filter(|&index| verdicts.reason(index).is_none()).collect();
-        let scores = self.prioritize(pod, names, &passed)?;
-        let (&best, _) = passed.iter().zip(scores).min_by_key(|&(_, score)| Reverse(score))?;
-        // Prioritizing one node gives up the offers on the others.
-        self.prioritize(pod, names, &[best]);
-        self.settle_claims(pod, names.get(best));
-        Some(best)
+        let numbers: Vec<NodeNumber> = names.iter().map(|name| self.number_of(name)).collect();
+        self.place_among(pod, numbers.into_iter(), |position| names.get(position))
+    }
+
+    /// The number of the node of this name.
+    #[doc(hidden)]
+    pub fn number_of(&self, node: &str) -> NodeNumber {
+        NodeNumber(self.inventory().nodes().find(node))
+    }
+
+    /// [`Sketch::place`] by number. `name_at` gives the name of the node at a position.
+    #[doc(hidden)]
+    pub fn place_among<'n>(
+        &mut self,
+        pod: &Pod,
+        mut nodes: impl Iterator<Item = NodeNumber>,
+        name_at: impl Fn(usize) -> &'n str,
+    ) -> Option<usize> {
+        let (now, demands) = (self.now(), self.demands(pod));
+        let best = match &demands {
+            Ok(demands) if demands.is_empty() => return nodes.next().map(|_| 0),
+            Ok(demands) => choose::best_node(self.ledger.state(), demands, nodes.map(|it| it.0), &name_at),
+            Err(_) => None,
+        };
+        // With no node, this takes back what the pod was offered before.
+        let only_there: NodeNames = best.map(&name_at).into_iter().collect();
+        without_lookups(pod, |pod| self.ledger.filter(pod, &only_there, Access::NOW, now)).ok()?;
+        self.settle_claims(pod, name_at(best?));
+        best
     }
 
     /// What the pod's claims hold in the states that `count`: each claim once, and rounded as in its pool.
@@ -236,12 +259,6 @@ impl Sketch {
 
     fn claim_views(&self, demands: &[Demand]) -> Vec<ClaimView> {
         demands.iter().map(|demand| explain::claim_view(self.ledger.state(), demand)).collect()
-    }
-
-    /// The scores of the nodes at these `positions` in `names`.
-    fn prioritize(&mut self, pod: &Pod, names: &NodeNames, positions: &[usize]) -> Option<Vec<u8>> {
-        let (names, now) = (positions.iter().map(|&index| names.get(index)).collect(), self.now());
-        without_lookups(pod, |pod| self.ledger.prioritize(pod, &names, Access::NOW, now)).ok()?
     }
 
     /// Binds or pins the pod's unbound claims as the scheduler would, so that another pod with one of them follows it.

@@ -74,6 +74,7 @@ impl<'a> Judgement<'a> {
     }
 
     /// Whether the pod can use the node.
+    #[inline]
     pub fn allows(&self, position: usize) -> bool {
         self.obstacles.is_empty() && self.counts.get(position) == Some(&0)
     }

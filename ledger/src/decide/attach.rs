@@ -4,6 +4,14 @@ use crate::id::{ClaimId, NodeId};
 use crate::settings::DriverId;
 use crate::state::State;
 
+/// Whether the node has so many slots to spare that its claims need not be told apart. Most nodes do.
+#[inline]
+pub(super) fn is_far_from_limits(state: &State, node: NodeId, wanted: usize) -> bool {
+    let inventory = state.inventory();
+    let coming = inventory.claims().pin_count(node) + state.holds().attach_offers().iter().len() + wanted;
+    inventory.attachments().surely_free(node).is_none_or(|free| coming <= free)
+}
+
 /// Whether the node has an attachment slot for each of `wanted`, a pod's claims of one driver. Slots are taken by
 /// the claims that are in use on the node, pinned to it, or offered a slot on it.
 pub(super) fn has_attach_slots(
@@ -19,7 +27,6 @@ pub(super) fn has_attach_slots(
     let pinned = inventory.claims().pinned_to(node);
     let offers = state.holds().attach_offers().iter();
 
-    // Most nodes are so far from their limit that the claims need not be told apart.
     let at_most = in_use.len() + pinned.len() + offers.len() + wanted.len();
     if at_most <= limit || wanted.iter().all(|claim| in_use.contains_key(claim)) {
         return true;

@@ -90,7 +90,12 @@ impl<'a> Balances<'a> {
     /// The balance for a class, which may have a spare and a largest volume of its own.
     #[inline(always)]
     pub fn for_class(&self, class: Option<&KnownClass>, pool: PoolId) -> Balance {
-        let mut balance = self.get(pool);
+        self.adjusted(self.get(pool), class, pool)
+    }
+
+    /// [`Balances::for_class`], given the pool's `balance`.
+    #[inline(always)]
+    pub fn adjusted(&self, mut balance: Balance, class: Option<&KnownClass>, pool: PoolId) -> Balance {
         let Some(details) = class.map(|class| &class.details) else { return balance };
         if let Some(spare) = details.spare {
             balance =

@@ -9,6 +9,7 @@ use crate::inventory::bindable::Slot;
 use crate::inventory::choice::PoolChoice;
 use crate::inventory::classes::KnownClass;
 use crate::inventory::layouts::Layout;
+use crate::inventory::stock::Area;
 use crate::labels::Selector;
 use crate::reason::Cause;
 use crate::settings::DriverId;
@@ -44,31 +45,65 @@ pub(crate) struct Demand {
 /// The existing volumes that a claim could bind to.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Existing {
-    pub matches: Vec<Match>,
+    pub matches: Matches,
     /// Nodes on which other claims' offers may leave it none.
     pub contested: BitSet,
     /// Those of them on which only fresh offers are in the way.
     pub once_settled: BitSet,
 }
 
+/// The volumes that suit a claim in each area. There may be thousands of areas, so they share one list.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Matches {
+    areas: Arc<[Area]>,
+    /// For each area, where its part of `volumes` ends, and [`Match::chosen`].
+    ends: Vec<(usize, Option<Slot>)>,
+    volumes: Vec<Slot>,
+}
+
 /// The volumes that suit a claim on each of some nodes.
-#[derive(Debug, Clone)]
-pub(crate) struct Match {
-    pub nodes: BitSet,
-    pub volumes: Vec<Slot>,
+pub(crate) struct Match<'a> {
+    pub nodes: &'a [NodeId],
+    pub volumes: &'a [Slot],
     /// The one that it would get, were no other pod about to bind.
     pub chosen: Option<Slot>,
+}
+
+impl Matches {
+    /// Call [`Matches::push`] for each of the areas in turn.
+    pub fn for_areas(areas: Arc<[Area]>) -> Self {
+        Self { ends: Vec::with_capacity(areas.len()), volumes: Vec::with_capacity(areas.len()), areas }
+    }
+
+    #[inline]
+    pub fn push(&mut self, volumes: &[Slot], chosen: Option<Slot>) {
+        self.volumes.extend(volumes);
+        self.ends.push((self.volumes.len(), chosen));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Match<'_>> {
+        let mut start = 0;
+        self.areas.iter().zip(&self.ends).map(move |(area, &(end, chosen))| Match {
+            nodes: &area.nodes,
+            volumes: &self.volumes[std::mem::replace(&mut start, end)..end],
+            chosen,
+        })
+    }
 }
 
 impl Existing {
     /// The volumes that suit it on some of the nodes.
     pub fn on_any_of(&self, nodes: &BitSet) -> BitSet {
-        let here = self.matches.iter().filter(|it| it.nodes.iter().any(|node| nodes.contains(node)));
-        here.flat_map(|it| it.volumes.iter().copied()).collect()
+        let mut volumes = BitSet::default();
+        for found in self.matches.iter().filter(|it| it.nodes.iter().any(|node| nodes.contains(node.index())))
+        {
+            found.volumes.iter().for_each(|&slot| volumes.insert(slot));
+        }
+        volumes
     }
 
     pub fn chosen_on(&self, node: NodeId) -> Option<Slot> {
-        self.matches.iter().find(|it| it.nodes.contains(node.index()))?.chosen
+        self.matches.iter().find(|it| it.nodes.contains(&node))?.chosen
     }
 }
 
@@ -100,6 +135,7 @@ impl Demand {
     }
 
     /// Notes that it will bind to an existing volume on the node. That keeps data in use, so it is preferred.
+    #[inline]
     pub fn serve_on(&mut self, node: NodeId) {
         self.at_hand.insert(node.index());
         self.locality = Locality::Preferred;

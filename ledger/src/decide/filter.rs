@@ -93,12 +93,13 @@ fn judge_all(
     let mut verdicts = Verdicts::with_capacity(nodes.len());
     let mut sizes = vec![PoolSizes::default(); demands.len()];
     let mut plainly_fit = BitSet::below(state.inventory().nodes().len());
-    if let Some(demand) = judge.plain_demand() {
+    if judge.is_plain() {
         for node in state.inventory().nodes().in_memory_order(nodes) {
-            if let Some((pool, size)) = judge.plain_fit(demand, node) {
-                sizes[0].add(pool, size, pool_count);
-                plainly_fit.insert(node.index());
+            let Some((pool, balance)) = judge.plain_fit(node) else { continue };
+            for (sizes, demand) in sizes.iter_mut().zip(demands) {
+                sizes.add(pool, balance.round_up(demand.size), pool_count);
             }
+            plainly_fit.insert(node.index());
         }
     }
     // Each distinct refusal is put into words once. These are in the order of the verdicts' reasons.

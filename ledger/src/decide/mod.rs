@@ -8,6 +8,7 @@ pub(crate) mod admit;
 pub(crate) mod attach;
 pub(crate) mod balances;
 pub(crate) mod charge;
+pub(crate) mod choose;
 pub(crate) mod demand;
 pub(crate) mod doubt;
 pub(crate) mod existing;

@@ -97,10 +97,10 @@ pub(super) fn restrict_existing(inventory: &Inventory, demand: &mut Demand) {
         return;
     };
     let (mut outside_zone, mut without_replica) = (BitSet::default(), BitSet::default());
-    for found in &demand.existing.matches {
+    for found in demand.existing.matches.iter() {
         let Some(volume) = found.chosen.and_then(|slot| inventory.bindables().get(slot)) else { continue };
         let Replicas { nodes, zones } = Replicas::of(inventory, volume.id);
-        for node in found.nodes.iter() {
+        for node in found.nodes.iter().map(|node| node.index()) {
             let is_in_zone =
                 inventory.nodes()[NodeId::at(node)].zone.is_some_and(|zone| zones.contains(&zone));
             if class.topology == Topology::Zonal && !zones.is_empty() && !is_in_zone {

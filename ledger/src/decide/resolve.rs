@@ -207,7 +207,7 @@ fn restrict_unbound(
 ) -> Result<(), EarlyOutcome> {
     if let Placement::Invalid(why) = &class.placement {
         // A class that can make no volume may still have some that were made before.
-        if !record.class().is_some_and(|class| inventory.bindables().has_stock(class)) {
+        if record.class().and_then(|class| inventory.bindables().stock(class)).is_none() {
             return Err(Outcome::Failed(wording::invalid_class(class, why)));
         }
         demand.require_for_new_volume(NodeTest::Never, Cause::InvalidClass);

@@ -69,7 +69,7 @@ pub(crate) fn scores(state: &State, demands: &[Demand], nodes: &[NodeId]) -> Vec
     nodes.iter().map(|node| by_node[node.index()]).collect()
 }
 
-struct Scorer<'a> {
+pub(super) struct Scorer<'a> {
     state: &'a State,
     balances: Balances<'a>,
     demands: &'a [Demand],
@@ -79,7 +79,7 @@ struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    fn new(state: &'a State, demands: &'a [Demand]) -> Self {
+    pub fn new(state: &'a State, demands: &'a [Demand]) -> Self {
         let of_first_class = demands.iter().find_map(|demand| demand.class.as_ref()?.strategy);
         let strategy = of_first_class.unwrap_or(state.settings().strategy);
         let favouring_replicas =
@@ -94,7 +94,7 @@ impl<'a> Scorer<'a> {
     }
 
     #[inline]
-    fn score(&self, node: NodeId) -> u8 {
+    pub fn score(&self, node: NodeId) -> u8 {
         // A demand with no usable pool counts as the worst, whichever end of the scale that is.
         let worst = if self.scale.packs { 100 } else { 0 };
         let (mut percent_sum, mut replicas_here) = (0, 0);
@@ -108,9 +108,12 @@ impl<'a> Scorer<'a> {
                 self.percent_left_on(demand, node).unwrap_or(worst)
             };
         }
-        // Most pods have one claim, and a division for each node is costly.
-        let mean =
-            if self.demands.len() == 1 { percent_sum } else { percent_sum / self.demands.len() as i64 };
+        // Most pods have one claim or two, and a division by any other number for each node is costly.
+        let mean = match self.demands.len() {
+            1 => percent_sum,
+            2 => percent_sum / 2,
+            count => percent_sum / count as i64,
+        };
         let for_space = self.scale.score(mean);
         if self.favouring_replicas == 0 {
             return for_space;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::collections::Map;
+use crate::collections::{Map, place_in};
 use crate::id::{ClaimId, Id, NodeId, NumbersInUse, PodId};
 use crate::settings::DriverId;
 use crate::time::Time;
@@ -36,6 +36,8 @@ pub(crate) struct Attachments {
     by_object: Map<Id, NodeId>,
     pods: BTreeMap<PodId, PodMounts>,
     in_use: BTreeMap<NodeId, ClaimUsers>,
+    /// See [`Attachments::surely_free`]. By the node's index, since a filter reads them all.
+    surely_free: Vec<Option<u32>>,
 }
 
 impl Attachments {
@@ -45,6 +47,18 @@ impl Attachments {
 
     pub fn limit(&self, node: NodeId, driver: DriverId) -> Option<usize> {
         self.limits.get(&node)?.iter().find(|limit| limit.driver == driver).map(|limit| limit.count as usize)
+    }
+
+    /// The node's lowest limit, less the claims of any driver that are in use there. `None` if it has no limit.
+    #[inline]
+    pub fn surely_free(&self, node: NodeId) -> Option<usize> {
+        self.surely_free.get(node.index())?.map(|slots| slots as usize)
+    }
+
+    fn recount(&mut self, node: NodeId) {
+        let lowest = self.limits.get(&node).into_iter().flatten().map(|limit| limit.count).min();
+        let in_use = self.in_use_on(node).len() as u32;
+        *place_in(&mut self.surely_free, node.index()) = lowest.map(|limit| limit.saturating_sub(in_use));
     }
 
     pub fn in_use_on(&self, node: NodeId) -> &ClaimUsers {
@@ -74,6 +88,7 @@ impl Attachments {
             limit.lapses = limit.lapses.min(now + OUTLASTS_ENTRY_BY);
         }
         limits.extend(stated.iter().map(|&(driver, count)| Limit { driver, count, lapses: Time::NEVER }));
+        self.recount(node);
     }
 
     /// Ends the limits of drivers that have registered without one.
@@ -88,16 +103,19 @@ impl Attachments {
     }
 
     fn drop_limits(&mut self, object: Id, unwanted: impl Fn(&Limit) -> bool) {
-        let Some(limits) = self.node_of(object).and_then(|node| self.limits.get_mut(&node)) else { return };
+        let Some(node) = self.node_of(object) else { return };
+        let Some(limits) = self.limits.get_mut(&node) else { return };
         limits.retain(|limit| !unwanted(limit));
         if limits.is_empty() {
             self.remove_limits(object);
         }
+        self.recount(node);
     }
 
     pub(super) fn remove_limits(&mut self, object: Id) {
         if let Some(node) = self.by_object.remove(&object) {
             self.limits.remove(&node);
+            self.recount(node);
         }
     }
 
@@ -106,6 +124,7 @@ impl Attachments {
             *self.in_use.entry(node).or_default().entry(claim).or_default() += 1;
         }
         self.pods.insert(pod, PodMounts { node, claims });
+        self.recount(node);
     }
 
     pub(super) fn remove_pod(&mut self, pod: PodId) {
@@ -119,6 +138,7 @@ impl Attachments {
         if in_use.is_empty() {
             self.in_use.remove(&mounts.node);
         }
+        self.recount(mounts.node);
     }
 
     pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {

@@ -1,12 +1,13 @@
 //! Claims, as last seen, and what their history says of events that are still to come.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::bytes::Bytes;
-use crate::collections::{Interner, Map};
+use crate::collections::{Interner, Map, place_in};
 use crate::details::{ClaimDetails, Terms};
 use crate::facts::Claim;
 use crate::id::{ClaimId, ClassId, Id, NodeId, NumbersInUse, VolumeId};
+use crate::packed_map::PackedMap;
 use crate::settings::OFFER_TTL;
 use crate::time::Time;
 
@@ -92,21 +93,22 @@ impl History {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Claims {
-    /// Boxed, because a third of a tree's places are empty.
-    records: BTreeMap<ClaimId, Box<ClaimRecord>>,
+    records: PackedMap<ClaimId, ClaimRecord>,
     /// Only for the few that have any.
     details: Map<ClaimId, Box<ClaimDetails>>,
     /// Several claims may name one volume, though only one can have it.
-    by_volume: BTreeSet<(VolumeId, ClaimId)>,
+    by_volume: PackedMap<(VolumeId, ClaimId), ()>,
     /// The volume that a populated claim would have had, and a prime claim that makes it instead.
     primes: BTreeSet<(VolumeId, ClaimId)>,
     pinned: BTreeSet<(NodeId, ClaimId)>,
+    /// How many of `pinned` each node has, by its index. A filter reads them all.
+    pin_counts: Vec<u32>,
     class_names: Interner<str>,
 }
 
 impl Claims {
     pub fn get(&self, id: ClaimId) -> Option<&ClaimRecord> {
-        self.records.get(&id).map(|record| &**record)
+        self.records.get(&id)
     }
 
     pub fn details(&self, id: ClaimId) -> &ClaimDetails {
@@ -123,7 +125,7 @@ impl Claims {
 
     /// The claims that name the volume, or whose own volume it would be.
     pub fn of_volume(&self, volume: VolumeId) -> impl Iterator<Item = ClaimId> {
-        claims_under(&self.by_volume, volume)
+        self.by_volume.keys_under(volume.0).map(|(_, claim)| claim)
     }
 
     /// Of those, one that does not only name it.
@@ -133,7 +135,8 @@ impl Claims {
 
     /// The claims that say that they fill this one.
     pub fn primes_of(&self, record: &ClaimRecord) -> impl Iterator<Item = ClaimId> {
-        claims_under(&self.primes, VolumeId(record.claim.own_volume))
+        let volume = VolumeId(record.claim.own_volume);
+        self.primes.range((volume, ClaimId::MIN)..=(volume, ClaimId::MAX)).map(|&(_, claim)| claim)
     }
 
     /// The populated claim that a claim with these details fills, while that is unbound.
@@ -152,7 +155,7 @@ impl Claims {
     }
 
     pub fn ids(&self) -> Vec<ClaimId> {
-        self.records.keys().copied().collect()
+        self.records.iter().map(|&(id, _)| id).collect()
     }
 
     pub fn pinned(&self) -> Vec<ClaimId> {
@@ -161,6 +164,11 @@ impl Claims {
 
     pub fn pinned_to(&self, node: NodeId) -> Vec<ClaimId> {
         self.pinned.range((node, ClaimId::MIN)..=(node, ClaimId::MAX)).map(|&(_, id)| id).collect()
+    }
+
+    #[inline]
+    pub fn pin_count(&self, node: NodeId) -> usize {
+        self.pin_counts.get(node.index()).map_or(0, |&count| count as usize)
     }
 
     pub fn forget_versions(&mut self) {
@@ -173,11 +181,11 @@ impl Claims {
         }
     }
 
-    pub fn remove(&mut self, id: ClaimId) -> Option<Box<ClaimRecord>> {
+    pub fn remove(&mut self, id: ClaimId) -> Option<ClaimRecord> {
         let record = self.records.remove(&id)?;
         self.by_volume.remove(&(record.volume, id));
-        if let Some(node) = record.pinned_node() {
-            self.pinned.remove(&(node, id));
+        if let Some(node) = record.pinned_node().filter(|&node| self.pinned.remove(&(node, id))) {
+            self.pin_counts[node.index()] -= 1;
         }
         Some(record)
     }
@@ -185,24 +193,25 @@ impl Claims {
     pub(super) fn insert(&mut self, id: ClaimId, mut record: ClaimRecord) {
         self.remove(id);
         record.claim.class = record.claim.class.map(|name| self.class_names.intern(name));
-        if let Some(node) = record.pinned_node() {
-            self.pinned.insert((node, id));
+        if let Some(node) = record.pinned_node().filter(|&node| self.pinned.insert((node, id))) {
+            *place_in(&mut self.pin_counts, node.index()) += 1;
         }
-        self.by_volume.insert((record.volume, id));
-        self.records.insert(id, Box::new(record));
+        self.by_volume.insert((record.volume, id), ());
+        self.records.insert(id, record);
     }
 
     /// Copies a claim into an excerpt, where it does not count among the pinned.
     pub(super) fn copy_record_from<'a>(&mut self, other: &'a Self, id: ClaimId) -> Option<&'a ClaimRecord> {
         let record = other.get(id)?;
         self.set_details(id, other.details.get(&id).cloned());
-        self.by_volume.insert((record.volume, id));
-        self.records.insert(id, Box::new(record.clone()));
+        self.by_volume.insert((record.volume, id), ());
+        self.records.insert(id, record.clone());
         Some(record)
     }
 
     pub(super) fn copy_pins_from(&mut self, other: &Self) {
         self.pinned.clone_from(&other.pinned);
+        self.pin_counts.clone_from(&other.pin_counts);
     }
 
     pub(super) fn mark_numbers(&self, used: &mut NumbersInUse) {
@@ -212,8 +221,4 @@ impl Claims {
     pub(super) fn forget_unused_values(&mut self) {
         self.class_names.forget_unused();
     }
-}
-
-fn claims_under(index: &BTreeSet<(VolumeId, ClaimId)>, volume: VolumeId) -> impl Iterator<Item = ClaimId> {
-    index.range((volume, ClaimId::MIN)..=(volume, ClaimId::MAX)).map(|&(_, claim)| claim)
 }

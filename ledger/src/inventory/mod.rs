@@ -15,7 +15,9 @@ pub(crate) mod nodes;
 pub(crate) mod numbering;
 pub(crate) mod persistent_volumes;
 pub(crate) mod reports;
+mod selector_index;
 pub(crate) mod snapshots;
+pub(crate) mod stock;
 mod tables;
 pub(crate) mod volumes;
 

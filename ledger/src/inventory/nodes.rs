@@ -27,6 +27,11 @@ impl NodeRecord {
     pub fn matches(&self, selector: &Selector) -> bool {
         self.labels.is_some() && selector.matches(&self.name, self.labels.as_deref())
     }
+
+    /// Whether it is known to reach a volume with this affinity.
+    pub fn can_use(&self, affinity: Option<&Selector>) -> bool {
+        affinity.is_none_or(|affinity| affinity.matches(&self.name, self.labels.as_deref()))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -37,6 +42,7 @@ pub(crate) struct Nodes {
     by_name: NameIndex,
     /// The nodes that have a Node object, by the object's ID.
     by_object: Map<Id, NodeId>,
+    generation: u64,
 }
 
 impl Default for Nodes {
@@ -48,6 +54,7 @@ impl Default for Nodes {
             numbering,
             by_name: NameIndex::default(),
             by_object: Map::default(),
+            generation: 0,
         }
     }
 }
@@ -82,6 +89,11 @@ impl Nodes {
         (1..self.records.len()).filter(|&number| !self.numbering.is_vacant(number)).map(NodeId::at)
     }
 
+    /// Grows whenever a node's number, name or labels change.
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
     pub fn numbering(&self) -> &Numbering {
         &self.numbering
     }
@@ -103,6 +115,7 @@ impl Nodes {
     }
 
     pub(super) fn forget_all_but(&mut self, used: &BitSet) {
+        self.generation += 1;
         self.numbering.keep_only(used, &mut self.records, |record| &record.name);
         self.by_name = NameIndex::default();
         for number in used.iter().filter(|&number| number != NodeId::UNKNOWN.index()) {
@@ -127,6 +140,7 @@ impl Nodes {
         if known != NodeId::UNKNOWN {
             return known;
         }
+        self.generation += 1;
         let number = self.numbering.give(name);
         self.by_name.insert(name, number as u32);
         if number == self.records.len() {
@@ -138,6 +152,7 @@ impl Nodes {
 
     pub(super) fn insert(&mut self, object: Id, node: Node) -> NodeId {
         let id = self.intern(&node.name);
+        self.generation += 1;
         let record = &mut self.records[id.index()];
         record.labels = Some(Arc::new(node.labels));
         record.zone = node.zone.map(ZoneId);
@@ -148,6 +163,7 @@ impl Nodes {
 
     pub(super) fn remove(&mut self, object: Id) -> Option<NodeId> {
         let id = self.by_object.remove(&object)?;
+        self.generation += 1;
         let record = &mut self.records[id.index()];
         record.labels = None;
         record.zone = None;

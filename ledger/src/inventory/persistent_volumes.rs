@@ -1,6 +1,6 @@
 //! PersistentVolumes, as last seen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::bytes::Bytes;
 use crate::collections::{Interner, Map, set_or_remove};
@@ -8,10 +8,11 @@ use crate::details::{Bindable, Unbound};
 use crate::facts::PersistentVolume;
 use crate::id::VolumeId;
 use crate::labels::Selector;
+use crate::packed_map::PackedMap;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PersistentVolumes {
-    records: BTreeMap<VolumeId, PersistentVolume>,
+    records: PackedMap<VolumeId, PersistentVolume>,
     /// All the volumes of one node have the same affinity.
     affinities: Interner<Selector>,
     /// The details of volumes whose fact is about to come.

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Index;
 use std::sync::Arc;
 
+use super::nodes::NodeRecord;
 use super::numbering::Numbering;
+use super::selector_index::SelectorIndex;
 use crate::bitset::BitSet;
 use crate::bytes::Bytes;
 use crate::collections::{Map, keep_places};
@@ -109,7 +111,7 @@ pub(crate) struct Reports {
     filed: Vec<Vec<Filed>>,
     by_reporter: BTreeSet<(Id, PoolId)>,
     /// Pools that reach their nodes by label.
-    selecting: BTreeSet<PoolId>,
+    selecting: SelectorIndex<PoolId>,
 }
 
 impl Reports {
@@ -211,11 +213,12 @@ impl Reports {
         let mut change = ReportChange::between(record.report(), latest.as_deref());
         // The free space of a node's groups decides which of them gets a thin volume.
         change.choice |= record.thin_pool.is_some();
+        if let Some(former) = record.selector().filter(|_| change.reach) {
+            self.selecting.remove(Some(former), pool);
+        }
         record.report = latest;
-        if record.selector().is_some() {
-            self.selecting.insert(pool);
-        } else {
-            self.selecting.remove(&pool);
+        if let Some(selector) = record.selector().filter(|_| change.reach) {
+            self.selecting.insert(Some(selector), pool);
         }
         change
     }
@@ -230,8 +233,11 @@ impl Reports {
         }
     }
 
-    pub(super) fn selecting(&self) -> Vec<PoolId> {
-        self.selecting.iter().copied().collect()
+    /// The pools that reach their nodes by label, and that the node is on or may come to be on.
+    pub(super) fn selecting(&self, node: &NodeRecord) -> Vec<PoolId> {
+        let mut pools = self.selecting.candidates(node);
+        pools.extend(node.pools.iter().filter(|&&pool| self[pool].selector().is_some()));
+        pools
     }
 
     /// Returns the nodes that the pool was on.

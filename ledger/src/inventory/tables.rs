@@ -88,8 +88,10 @@ impl Inventory {
     }
 
     /// The volume in this slot, unless a claim is known to have got it before the volume's own event has come.
+    #[inline]
     pub fn unclaimed(&self, slot: Slot) -> Option<&BindableRecord> {
-        self.bindables.get(slot).filter(|volume| !self.is_claimed(volume.id))
+        let volume = self.bindables.get(slot)?;
+        (!self.bindables.may_be_named(slot) || !self.is_claimed(volume.id)).then_some(volume)
     }
 
     /// A claim that names a volume that is too small for it stays Pending, and leaves the volume to others.
@@ -254,7 +256,7 @@ impl Inventory {
             Some(node) => self.nodes.insert(object, node),
             None => self.nodes.remove(object)?,
         };
-        for pool in self.reports.selecting() {
+        for pool in self.reports.selecting(&self.nodes[node]) {
             let matches = self.reports[pool].selector().is_some_and(|it| self.nodes[node].matches(it));
             if matches != self.nodes[node].pools.contains(&pool) {
                 self.nodes.set_has_pool(node, pool, matches);
@@ -289,15 +291,16 @@ impl Inventory {
         layouts.refresh(node, Chooser { classes, nodes, reports });
     }
 
-    /// Caches the layout of the claim's class, if a question about the claim would read it.
+    /// Caches the layout and the areas of the claim's class, if a question about the claim would read them.
     pub fn cache_layout_for(&mut self, claim: ClaimId) {
         let Some(record) = self.claims.get(claim) else { return };
         if self.listed
             && matches!(self.provider_of(record), Provider::Managed(_))
             && let Some(class) = record.class().filter(|&class| self.classes.get(class).is_some())
         {
-            let Self { classes, nodes, reports, layouts, .. } = self;
+            let Self { classes, nodes, reports, layouts, bindables, .. } = self;
             layouts.cache(class, Chooser { classes, nodes, reports });
+            bindables.cache_areas(class, nodes);
         }
     }
 
@@ -333,7 +336,17 @@ impl Inventory {
         let selected_node = claim.selected_node.as_deref().map(|name| self.nodes.intern(name));
         // The claims of one node share its copy of the name.
         claim.selected_node = selected_node.map(|node| self.nodes[node].name.clone());
-        self.claims.insert(id, ClaimRecord::new(claim, version, selected_node, history));
+        let record = ClaimRecord::new(claim, version, selected_node, history);
+        self.bindables.note_named(record.volume);
+        self.claims.insert(id, record);
+    }
+
+    pub fn insert_bindable(&mut self, record: BindableRecord) {
+        let volume = record.id;
+        self.bindables.insert(record);
+        if self.claims.of_volume(volume).next().is_some() {
+            self.bindables.note_named(volume);
+        }
     }
 
     pub fn set_attach_limits(&mut self, object: Id, limits: Option<AttachLimits>, now: Time) {

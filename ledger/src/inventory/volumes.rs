@@ -1,6 +1,6 @@
 //! Logical volumes, and the pools that each lies in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::bytes::Bytes;
@@ -8,6 +8,7 @@ use crate::collections::{Map, set_or_remove};
 use crate::details::Raid;
 use crate::facts::{Phase, VolumeSize};
 use crate::id::{NodeId, NumbersInUse, PoolId, VolumeId};
+use crate::packed_map::PackedMap;
 use crate::time::Time;
 
 #[derive(Debug, Clone)]
@@ -65,8 +66,7 @@ pub(crate) struct Correction {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct LogicalVolumes {
-    /// Boxed, because a third of a tree's places are empty.
-    records: BTreeMap<VolumeId, Box<VolumeRecord>>,
+    records: PackedMap<VolumeId, VolumeRecord>,
     /// Owner and volume, for the few volumes that are not named after their owner.
     replicas: BTreeSet<(VolumeId, VolumeId)>,
     tagged: BTreeSet<(NodeId, VolumeId)>,
@@ -76,7 +76,7 @@ pub(crate) struct LogicalVolumes {
 
 impl LogicalVolumes {
     pub fn get(&self, id: VolumeId) -> Option<&VolumeRecord> {
-        self.records.get(&id).map(|record| &**record)
+        self.records.get(&id)
     }
 
     /// The volume, if only a claim implies it.
@@ -127,7 +127,7 @@ impl LogicalVolumes {
         if let Some(home) = record.tagged_home() {
             self.tagged.insert((home.node, id));
         }
-        self.records.insert(id, Box::new(record));
+        self.records.insert(id, record);
     }
 
     pub fn remove(&mut self, id: VolumeId) -> Option<VolumeRecord> {
@@ -136,6 +136,6 @@ impl LogicalVolumes {
         if let Some(home) = record.tagged_home() {
             self.tagged.remove(&(home.node, id));
         }
-        Some(*record)
+        Some(record)
     }
 }

@@ -314,6 +314,8 @@ impl Account {
     fn put(&mut self, volume: VolumeId, entry: Entry) {
         self.charged += entry.charge.size;
         self.sure += entry.sure;
+        // Doubling would leave a quarter of all pools' places empty.
+        self.entries.reserve_exact(1);
         self.entries.insert(self.position(volume).unwrap_or_else(|free| free), (volume, entry));
     }
 }

@@ -19,6 +19,7 @@ use self::balance::{Balance, Deductions, Firmness, Outlook};
 use crate::bitset::BitSet;
 use crate::bytes::{ByteSum, Bytes};
 use crate::collections::keep_places;
+use crate::collections::place_in;
 use crate::facts::PoolReport;
 use crate::id::{HoldId, PoolId, VolumeId};
 use crate::settings::Settings;
@@ -352,13 +353,5 @@ fn largest_volume(report: &PoolReport, settings: &Settings) -> Bytes {
 
 #[inline]
 fn entry<T: Default>(list: &mut Vec<T>, pool: PoolId) -> &mut T {
-    if list.len() <= pool.index() {
-        grow(list, pool.index() + 1);
-    }
-    &mut list[pool.index()]
-}
-
-#[cold]
-fn grow<T: Default>(list: &mut Vec<T>, len: usize) {
-    list.resize_with(len, T::default);
+    place_in(list, pool.index())
 }

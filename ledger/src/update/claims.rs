@@ -63,9 +63,9 @@ fn store_claim(tx: &mut Transaction<'_>, id: ClaimId, version: u64, claim: Claim
         tx.edit_hold(id.into(), |hold| hold.offer = None);
         tx.volume_offers_mut().remove(id);
     }
-    let history = History::following(earlier.as_deref(), &claim, tx.inventory().is_listed(), tx.now());
+    let history = History::following(earlier.as_ref(), &claim, tx.inventory().is_listed(), tx.now());
     tx.inventory_mut().insert_claim(id, version, claim, history);
-    note_new_pin(tx, id, earlier.as_deref());
+    note_new_pin(tx, id, earlier.as_ref());
     if let Some(node) = tx.inventory().claims().get(id).and_then(ClaimRecord::pinned_node) {
         tx.attach_offers_mut().edit_choices(id, |nodes| *nodes = [node.index()].into_iter().collect());
         tx.volume_offers_mut().remove_if(id, |offer| !offer.retried);
@@ -141,7 +141,7 @@ pub(super) fn set_persistent_volume(
 ) {
     match (&volume, tx.inventory_mut().persistent_volumes_mut().take_announced(id)) {
         (Some(volume), Some(details)) => {
-            tx.inventory_mut().bindables_mut().insert(BindableRecord::new(id, version, volume, *details));
+            tx.inventory_mut().insert_bindable(BindableRecord::new(id, version, volume, *details));
         }
         _ => withdraw_volume(tx, id),
     }

@@ -10,6 +10,7 @@ use headroom_ledger::{Id, NodeNames, Pod, Sketch};
 use headroom_scheduling::{self as scheduling, Cluster, Judgement, Refusal};
 use serde_json::Value;
 
+use super::placer::PlanNode;
 use crate::builtin::claim::CLAIMS;
 use crate::dump::{Dump, Unreadable};
 use crate::inquiry::diagnosis::Diagnosis;
@@ -57,13 +58,11 @@ pub(super) struct Candidate {
     predecessor: Option<scheduling::Pod>,
 }
 
-/// The nodes that the scheduler would offer for a pod.
+/// The nodes that the scheduler would offer for a pod, as indices of the plan's.
 pub(super) struct Offer {
-    pub nodes: Vec<Arc<str>>,
+    pub nodes: Vec<usize>,
     /// Where its predecessor runs, if that is among them.
-    pub present_node: Option<Arc<str>>,
-    /// What keeps it off every node, or else how many nodes each check refuses.
-    pub causes: Vec<String>,
+    pub present_node: Option<usize>,
 }
 
 impl<'a> Surroundings<'a> {
@@ -219,24 +218,28 @@ impl<'a> Surroundings<'a> {
         Ok(Candidate { pod, predecessor: None })
     }
 
-    /// Those of `nodes` that the pod can use, in their order.
-    pub fn offer(&mut self, candidate: &Candidate, nodes: &[Arc<str>]) -> Offer {
+    /// Those of `nodes` that the pod can use, in the given `order`.
+    pub fn offer(&mut self, candidate: &Candidate, nodes: &[PlanNode], order: &[usize]) -> Offer {
         let judgement = self.cluster.judge(&candidate.pod);
         self.unjudged.extend(judgement.unjudged.iter().map(ToString::to_string));
-        let allows = |node: &str| self.cluster.position(node).is_some_and(|at| judgement.allows(at));
-        let present_node = candidate.predecessor.as_ref().and_then(|pod| pod.node.clone());
-        let causes = causes(&self.cluster, &judgement);
-        if let Some(node) = present_node.clone().filter(|node| !allows(node))
-            && let Some(why) = self.refused_already(candidate, &judgement, &node)
+        let allows = |&node: &usize| nodes[node].position.is_some_and(|at| judgement.allows(at));
+        let present_name = candidate.predecessor.as_ref().and_then(|pod| pod.node.as_ref());
+        let present_node = present_name.and_then(|name| nodes.binary_search_by(|it| it.name.cmp(name)).ok());
+        if let Some(node) = present_node.filter(|node| !allows(node))
+            && let Some(why) = self.refused_already(candidate, &judgement, &nodes[node].name)
         {
-            self.stranded.push(format!("{} ({why} on {node})", candidate.pod.full_name()));
-            return Offer { nodes: vec![node], present_node, causes };
+            self.stranded.push(format!("{} ({why} on {})", candidate.pod.full_name(), nodes[node].name));
+            return Offer { nodes: vec![node], present_node };
         }
         Offer {
-            nodes: nodes.iter().filter(|node| allows(node)).cloned().collect(),
-            present_node: present_node.filter(|node| allows(node)),
-            causes,
+            nodes: order.iter().copied().filter(allows).collect(),
+            present_node: present_node.filter(allows),
         }
+    }
+
+    /// What keeps the pod off every node, or else how many nodes each check refuses.
+    pub fn causes(&self, candidate: &Candidate) -> Vec<String> {
+        causes(&self.cluster, &self.cluster.judge(&candidate.pod))
     }
 
     /// A pod runs on when its node is cordoned or tainted. If that is all that its successor has against it, nothing

@@ -2,7 +2,7 @@
 
 mod packing;
 
-use super::attach::has_attach_slots;
+use super::attach::{has_attach_slots, is_far_from_limits};
 use super::balances::Balances;
 use super::demand::{Demand, NodeTest, Rule};
 use super::thin::Founder;
@@ -57,21 +57,35 @@ impl<'a> Judge<'a> {
         Self { state, balances, demands, by_driver, takes: Vec::new() }
     }
 
-    /// The pod's one demand, if only its pool's space can stand in its way. Most pods are like that.
-    pub fn plain_demand(&self) -> Option<&'a Demand> {
-        let [demand] = self.demands else { return None };
-        let is_new = demand.covered.is_empty() && demand.at_hand.is_empty();
-        let takes_space = demand.needs_space && demand.size > Bytes::ZERO;
-        (is_new && takes_space && demand.rules.is_empty() && self.by_driver.is_empty()).then_some(demand)
+    /// Whether only space and attachment slots can stand in the pod's way. Most pods are like that.
+    pub fn is_plain(&self) -> bool {
+        self.demands.iter().all(|demand| {
+            let is_new = demand.covered.is_empty() && demand.at_hand.is_empty();
+            is_new && demand.needs_space && demand.size > Bytes::ZERO && demand.rules.is_empty()
+        })
     }
 
-    /// A short cut past [`Judge::judge`] for the plain demand: the pool and the size there, if it simply fits.
+    /// A short cut past [`Judge::judge`] for a plain pod: the pool and its balance, if all the claims go to that
+    /// one pool and simply fit.
     #[inline]
-    pub fn plain_fit(&self, demand: &Demand, node: NodeId) -> Option<(PoolId, Bytes)> {
-        let &PoolChoice::One(pool) = demand.choice_on(node) else { return None };
-        let balance = self.balances.for_class(demand.class.as_deref(), pool);
-        let size = balance.round_up(demand.size);
-        balance.shortfall(size, size.widen()).is_none().then_some((pool, size))
+    pub fn plain_fit(&self, node: NodeId) -> Option<(PoolId, Balance)> {
+        let &PoolChoice::One(pool) = self.demands.first()?.choice_on(node) else { return None };
+        let (balance, mut needed) = (self.balances.get(pool), ByteSum::ZERO);
+        for demand in self.demands {
+            let size = balance.round_up(demand.size);
+            needed += size;
+            let goes_there = matches!(demand.choice_on(node), &PoolChoice::One(other) if other == pool);
+            let for_class = self.balances.adjusted(balance, demand.class.as_deref(), pool);
+            if !goes_there || for_class.shortfall(size, needed).is_some() {
+                return None;
+            }
+        }
+        self.has_slots_to_spare(node).then_some((pool, balance))
+    }
+
+    #[inline]
+    fn has_slots_to_spare(&self, node: NodeId) -> bool {
+        self.by_driver.is_empty() || is_far_from_limits(self.state, node, self.demands.len())
     }
 
     /// The node's `name` is asked for only when a rule needs it. A node that no fact has mentioned has no other.
@@ -113,6 +127,9 @@ impl<'a> Judge<'a> {
             && !(other_pools_may_help && self.repack(node))
         {
             return Err(shortage);
+        }
+        if self.has_slots_to_spare(node) {
+            return Ok(());
         }
         for group in &self.by_driver {
             let counts_settling = self.balances.counts_settling_offers();
