@@ -5,7 +5,7 @@ use headroom_integration::{Client, Headroom, Scratch, eventually};
 use serde_json::json;
 
 use crate::cluster::replay::Replay;
-use crate::cluster::shape::{self, NAMESPACE, Shape};
+use crate::cluster::shape::{self, Layout, NAMESPACE, Shape};
 use crate::cluster::store::Store;
 use crate::cluster::writer::Writer;
 use crate::connection;
@@ -52,7 +52,7 @@ impl Service {
             Some(store) => Headroom::on_cluster(store.kubeconfig()),
             None => {
                 let path = scratch.path().join("snapshot.json");
-                shape.write_snapshot(&path)?;
+                shape.write_snapshot(&path, Layout::Compact)?;
                 Headroom::on_snapshot_file(path)
             }
         };

@@ -26,7 +26,7 @@ fn the_table_measures_its_small_rows() {
     let rows = "floor,no-claims,variants,guard,holds,sample,workloads,storm,relist,labels,plan,dump";
     let report = report(&format!("table --rows {rows} --nodes 150 --rounds 12 --rate 20"), &scratch);
     let targets = report["targets"].as_array().unwrap();
-    assert_eq!(targets.len(), 31);
+    assert_eq!(targets.len(), 35);
     let markdown = fs::read_to_string(scratch.path().join("table.md")).unwrap();
     for target in targets {
         assert!(target["ratio"].as_f64().unwrap() > 0.0, "{target}");

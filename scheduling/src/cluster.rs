@@ -153,7 +153,7 @@ impl Cluster {
 
     /// Takes a pod off its node, and returns it as it was.
     pub fn remove_pod(&mut self, namespace: &str, name: &str) -> Option<Pod> {
-        let Placed { pod, node } = self.pods.remove(&format!("{namespace}/{name}"))?;
+        let Placed { pod, node, .. } = self.pods.remove(&format!("{namespace}/{name}"))?;
         self.count_attachments(&pod, node, u32::saturating_sub);
         Some(Arc::unwrap_or_clone(pod))
     }

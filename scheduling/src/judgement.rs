@@ -18,8 +18,10 @@ pub struct Judgement<'a> {
     nodes: &'a [Node],
     /// How often each node was refused. It stops at 255.
     counts: Vec<u8>,
-    /// The first refusal of each node that has one. Empty until a node is refused.
-    first: Vec<Option<Refusal<'a>>>,
+    /// For each node that has been refused, where in `refusals` its first is.
+    first: Vec<u32>,
+    /// One refusal often stands for thousands of nodes.
+    refusals: Vec<Refusal<'a>>,
     unpublished: Vec<Unpublished<'a>>,
 }
 
@@ -41,7 +43,8 @@ impl<'a> Judgement<'a> {
             unjudged: Vec::new(),
             nodes,
             counts: vec![0; nodes.len()],
-            first: Vec::new(),
+            first: vec![0; nodes.len()],
+            refusals: Vec::new(),
             unpublished: Vec::new(),
         }
     }
@@ -54,16 +57,25 @@ impl<'a> Judgement<'a> {
                 largest_volume: published.unwrap_or(0),
             });
         }
-        if self.counts[position] == 0 {
-            self.first.resize(self.nodes.len(), None);
-            self.first[position] = Some(refusal);
+        self.refuse_all([position], refusal);
+    }
+
+    /// Not for [`Refusal::Capacity`], which is noted for each node.
+    #[inline]
+    pub(crate) fn refuse_all(&mut self, positions: impl IntoIterator<Item = usize>, refusal: Refusal<'a>) {
+        let number = self.refusals.len() as u32;
+        self.refusals.push(refusal);
+        for position in positions {
+            if self.counts[position] == 0 {
+                self.first[position] = number;
+            }
+            self.counts[position] = self.counts[position].saturating_add(1);
         }
-        self.counts[position] = self.counts[position].saturating_add(1);
     }
 
     pub(crate) fn refuse_unless(&mut self, passes: &[bool], refusal: Refusal<'a>) {
-        for (position, _) in passes.iter().enumerate().filter(|(_, passes)| !**passes) {
-            self.refuse(position, refusal);
+        if passes.contains(&false) {
+            self.refuse_all((0..passes.len()).filter(|&position| !passes[position]), refusal);
         }
     }
 
@@ -81,7 +93,7 @@ impl<'a> Judgement<'a> {
 
     /// The first check that the node fails, which is the one that the scheduler reports.
     pub fn refusal(&self, position: usize) -> Option<Refusal<'a>> {
-        *self.first.get(position)?
+        (*self.counts.get(position)? > 0).then(|| self.refusals[self.first[position] as usize])
     }
 
     /// The node's refusal if it has no other, so that mending this one makes the node usable.

@@ -1,7 +1,7 @@
 //! The nodes by position, name and label. A selector is put to all of them at once, which is much quicker than
 //! looking into each node's labels.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
@@ -28,6 +28,8 @@ pub(crate) struct NodeIndex {
 struct Topology {
     domains: Vec<Domain>,
     by_value: HashMap<Arc<str>, usize>,
+    /// See [`NodeIndex::domain_of_each`]. Few labels are ever asked for it.
+    by_node: OnceLock<Vec<Option<usize>>>,
 }
 
 /// The nodes with one value of a label.
@@ -47,7 +49,7 @@ impl NodeIndex {
         for (position, node) in nodes.iter().enumerate() {
             index.positions.insert(node.name.clone(), position);
             for (key, value) in &node.labels {
-                let Topology { domains, by_value } = index.by_label.entry(key.clone()).or_default();
+                let Topology { domains, by_value, .. } = index.by_label.entry(key.clone()).or_default();
                 let domain = *by_value.entry(value.clone()).or_insert_with(|| {
                     domains.push(Domain { value: value.clone(), nodes: Vec::new() });
                     domains.len() - 1
@@ -91,6 +93,13 @@ impl NodeIndex {
 
     pub fn domains(&self, key: &str) -> &[Domain] {
         self.by_label.get(key).map_or(&[], |topology| &topology.domains)
+    }
+
+    /// For each node, the position of its domain among [`NodeIndex::domains`]. Empty if no node has the label.
+    pub fn domain_of_each(&self, key: &str) -> &[Option<usize>] {
+        let Some(topology) = self.by_label.get(key) else { return &[] };
+        let domain_of = |node: &Node| topology.by_value.get(node.labels.get(key)?).copied();
+        topology.by_node.get_or_init(|| self.nodes.iter().map(domain_of).collect())
     }
 
     pub fn labelled(&self, key: &str, value: &str) -> &[usize] {

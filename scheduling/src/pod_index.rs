@@ -1,5 +1,6 @@
 //! The pods that are on a node, by everything that a check asks about them.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -16,6 +17,9 @@ pub(crate) const PODS: &str = "pods";
 pub(crate) struct Placed {
     pub pod: Arc<Pod>,
     pub node: usize,
+    pub slot: usize,
+    /// The pod's own, to spare a count of thousands from reading each.
+    pub is_deleting: bool,
 }
 
 /// The lists hold slots. A pod that is removed leaves its slot empty for ever, so the lists need no change.
@@ -35,6 +39,15 @@ pub(crate) struct PodIndex {
     /// By resource, what the pods of each node request.
     requested: HashMap<Arc<str>, Vec<i64>>,
     lowest_priority: Option<i32>,
+    /// By selector and namespace. Each replica of a workload asks the same, with one pod more to test than the last.
+    selections: RefCell<HashMap<(LabelSelector, Option<Box<str>>), Selection>>,
+}
+
+/// The slots whose pods a selector matched, among the first `tested`.
+#[derive(Debug, Clone)]
+struct Selection {
+    slots: Vec<usize>,
+    tested: usize,
 }
 
 /// An anti-affinity term, and the pods of one namespace that have it.
@@ -77,7 +90,7 @@ impl PodIndex {
         }
         self.lowest_priority = Some(self.lowest_priority.map_or(pod.priority, |it| it.min(pod.priority)));
         self.count(&pod.requests, node, i64::saturating_add);
-        self.slots.push(Some(Placed { pod: Arc::new(pod), node }));
+        self.slots.push(Some(Placed { is_deleting: pod.deleting, pod: Arc::new(pod), node, slot }));
     }
 
     pub fn remove(&mut self, full_name: &str) -> Option<Placed> {
@@ -101,6 +114,11 @@ impl PodIndex {
 
     pub fn has_priority_below(&self, priority: i32) -> bool {
         self.lowest_priority.is_some_and(|lowest| lowest < priority)
+    }
+
+    /// One more than the highest [`Placed::slot`].
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Placed> {
@@ -129,6 +147,22 @@ impl PodIndex {
 
     /// The pods that the selector matches, in one namespace or in all.
     pub fn select(&self, selector: &LabelSelector, namespace: Option<&str>) -> Vec<&Placed> {
+        let slot_if_matching = |it: &Placed| {
+            let is_there = namespace.is_none_or(|wanted| *it.pod.namespace == *wanted);
+            (is_there && selector.matches(&it.pod.labels)).then_some(it.slot)
+        };
+        let mut selections = self.selections.borrow_mut();
+        let selection = selections.entry((selector.clone(), namespace.map(Box::from))).or_insert_with(|| {
+            let slots = self.candidates(selector, namespace).filter_map(slot_if_matching).collect();
+            Selection { slots, tested: self.slots.len() }
+        });
+        selection.slots.extend(self.slots[selection.tested..].iter().flatten().filter_map(slot_if_matching));
+        selection.tested = self.slots.len();
+        selection.slots.iter().filter_map(|&slot| self.slots[slot].as_ref()).collect()
+    }
+
+    /// As few pods as the indices can tell, among which are all that [`PodIndex::select`] finds.
+    fn candidates(&self, selector: &LabelSelector, namespace: Option<&str>) -> impl Iterator<Item = &Placed> {
         let mut choices: Vec<Vec<&Vec<usize>>> = Vec::new();
         for (key, values) in selector.listed_values() {
             let mut values: Vec<&Arc<str>> = values.iter().collect();
@@ -142,11 +176,7 @@ impl PodIndex {
             None => self.by_namespace.values().collect(),
         });
         let shortest = choices.into_iter().min_by_key(|lists| lists.iter().map(|it| it.len()).sum::<usize>());
-        let candidates = shortest.into_iter().flatten().flat_map(|slots| self.in_slots(Some(slots)));
-        candidates
-            .filter(|it| namespace.is_none_or(|wanted| *it.pod.namespace == *wanted))
-            .filter(|it| selector.matches(&it.pod.labels))
-            .collect()
+        shortest.into_iter().flatten().flat_map(|slots| self.in_slots(Some(slots)))
     }
 
     fn in_slots<'a>(&'a self, slots: Option<&'a Vec<usize>>) -> impl Iterator<Item = &'a Placed> {

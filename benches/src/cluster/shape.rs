@@ -64,6 +64,15 @@ pub struct Shape {
     pub pending: usize,
 }
 
+/// How a snapshot's JSON is written.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// As `headroom snapshot` does.
+    Compact,
+    /// As `kubectl get -o json` does.
+    Kubectl,
+}
+
 /// One node's volume group.
 #[derive(Clone, Copy, Debug)]
 pub struct Disk {
@@ -115,14 +124,23 @@ impl Shape {
             .chain((0..self.pending).map(|index| claim(&pending_name(index), CLAIM_BYTES)))
     }
 
-    /// Writes every object to a file, as one List of compact JSON.
-    pub fn write_snapshot(self, path: &Path) -> Result<()> {
+    /// Writes every object to a file, as one List.
+    pub fn write_snapshot(self, path: &Path, layout: Layout) -> Result<()> {
         let write = || {
             let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
             file.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
             for (index, object) in self.objects().enumerate() {
                 file.write_all(if index == 0 { b"" } else { b",\n" })?;
-                serde_json::to_writer(&mut file, &object)?;
+                match layout {
+                    Layout::Compact => serde_json::to_writer(&mut file, &object)?,
+                    Layout::Kubectl => {
+                        // Four spaces a level, from an item's depth in the List.
+                        for line in serde_json::to_string_pretty(&object)?.lines() {
+                            let indent = line.len() - line.trim_start().len();
+                            writeln!(file, "{:width$}{line}", "", width = 8 + indent)?;
+                        }
+                    }
+                }
             }
             file.write_all(b"]}")?;
             file.flush()

@@ -11,7 +11,7 @@ use headroom_integration::{Process, Scratch, With, full_size, headroom_command};
 use serde_json::{Value, json};
 
 use super::args::{Args, Row};
-use crate::cluster::shape::{self, CLAIM_BYTES, NAMESPACE, Shape, Variant};
+use crate::cluster::shape::{self, CLAIM_BYTES, Layout, NAMESPACE, Shape, Variant};
 use crate::progress::progress;
 use crate::report::{Figure, Limit, Report, Target};
 use crate::workload::timing::median;
@@ -24,8 +24,8 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     let inhabited = |nodes| Shape { variant: Variant::AttachLimits, ..Shape::usual(seed, nodes) };
     if args.wants(Row::Plan) {
         let bar = progress("planning", PLAN_TURNS);
-        let small = Files::write(inhabited(args.nodes * 2 / 5))?;
-        let large = Files::write(inhabited(10 * small.nodes))?;
+        let small = Files::write(inhabited(args.nodes * 2 / 5), Layout::Compact)?;
+        let large = Files::write(inhabited(10 * small.nodes), Layout::Compact)?;
         let (mut of_small, mut of_large) = (Vec::new(), Vec::new());
         for _ in 0..PLAN_TURNS {
             of_small.push(small.plan()?.elapsed);
@@ -38,16 +38,19 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
     }
     if args.wants(Row::Dump) {
         let _bar = progress("running each command on a dump", 0);
-        let files = Files::write(inhabited(args.nodes))?;
-        let size = Figure::Bytes(fs::metadata(&files.dump)?.len());
-        for (command, ran) in [
-            ("pools", files.run(&["pools"])?),
-            ("usage", files.run(&["usage"])?),
-            ("explain", files.run(&["explain", "data-0"])?),
-            ("plan", files.plan()?),
-        ] {
-            let (name, peak) = (format!("peak memory of {command}"), Figure::Bytes(ran.peak_bytes));
-            report.judge(Target::ratio(name, peak, "its JSON dump", size, Limit::AtMost(2.0)));
+        for (layout, dump) in [(Layout::Kubectl, "kubectl's JSON dump"), (Layout::Compact, "a compact dump")]
+        {
+            let files = Files::write(inhabited(args.nodes), layout)?;
+            let size = Figure::Bytes(fs::metadata(&files.dump)?.len());
+            for (command, ran) in [
+                ("pools", files.run(&["pools"])?),
+                ("usage", files.run(&["usage"])?),
+                ("explain", files.run(&["explain", "data-0"])?),
+                ("plan", files.plan()?),
+            ] {
+                let (name, peak) = (format!("peak memory of {command}"), Figure::Bytes(ran.peak_bytes));
+                report.judge(Target::ratio(name, peak, dump, size, Limit::AtMost(2.0)));
+            }
         }
     }
     Ok(())
@@ -70,10 +73,10 @@ struct Ran {
 }
 
 impl Files {
-    fn write(shape: Shape) -> Result<Self> {
+    fn write(shape: Shape, layout: Layout) -> Result<Self> {
         let (scratch, pods) = (Scratch::new()?, shape.nodes / 4);
         let dump = scratch.path().join("dump.json");
-        shape.write_snapshot(&dump)?;
+        shape.write_snapshot(&dump, layout)?;
         let manifest = scratch.write("manifest.json", stateful_set(pods).to_string())?;
         Ok(Self { nodes: shape.nodes, pods, dump, manifest, scratch })
     }

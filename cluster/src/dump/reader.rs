@@ -113,7 +113,7 @@ impl Reader {
         self.found.reverse();
         let cut_off = |Found { api_version, kind, json }| {
             let object =
-                Object { api_version, kind, json: RawValue::from_string(text[json.clone()].into())? };
+                Object { api_version, kind, json: RawValue::from_string(unindented(&text[json.clone()]))? };
             text.truncate(json.start);
             text.shrink_to(json.start.next_multiple_of(SHRINK_STEP));
             Ok(object)
@@ -203,4 +203,9 @@ impl Reader {
         self.found.push(object);
         Ok(())
     }
+}
+
+/// The indentation of `kubectl get -o json` is over half of its bytes. No JSON string has a line break in it.
+fn unindented(json: &str) -> String {
+    json.lines().map(str::trim_ascii).collect()
 }

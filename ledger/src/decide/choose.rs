@@ -16,11 +16,14 @@ pub(crate) fn best_node<'n>(
 ) -> Option<usize> {
     let (scorer, balances) = (Scorer::new(state, demands), Balances::without(state, own_holds(demands)));
     let mut judge = Judge::new(state, &balances, demands);
-    let (mut best, mut best_score) = (None, 0);
+    let (mut best, mut best_score, ceiling) = (None, 0, scorer.ceiling());
     for (position, node) in nodes.enumerate() {
         let score = scorer.score(node);
         if score > best_score && judge.judge(node, || name_at(position)).is_ok() {
             (best, best_score) = (Some(position), score);
+            if score == ceiling {
+                break;
+            }
         }
     }
     best

@@ -93,6 +93,12 @@ impl<'a> Scorer<'a> {
         }
     }
 
+    /// No node scores higher.
+    pub fn ceiling(&self) -> u8 {
+        let for_space = self.scale.scores.iter().copied().max().unwrap_or(MAX_SCORE);
+        if self.favouring_replicas == 0 { for_space } else { MAX_SCORE }
+    }
+
     #[inline]
     pub fn score(&self, node: NodeId) -> u8 {
         // A demand with no usable pool counts as the worst, whichever end of the scale that is.

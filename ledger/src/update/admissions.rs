@@ -40,15 +40,16 @@ pub(crate) fn hold(tx: &mut Transaction<'_>, write: &ClaimWrite, admitted: Admit
         part,
         read_at: now,
     };
+    // First, or what the offer adds to the write would be worked out for each of its pools.
+    if node.is_some() {
+        tx.edit_hold(id.into(), |hold| hold.offer = None);
+    }
     edit_writes(tx, id, |writes| {
         let is_repeated =
             |it: &AdmittedWrite| it.own_volume == new.own_volume && it.node == node && it.part.size <= size;
         writes.retain(|earlier| !is_repeated(earlier));
         writes.push(new);
     });
-    if node.is_some() {
-        tx.edit_hold(id.into(), |hold| hold.offer = None);
-    }
     if let (Some(pod), Some(node)) = (pod, node) {
         for (demand, sizes) in companions {
             tx.edit_hold(demand.claim.into(), |hold| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use crate::cluster::Cluster;
 use crate::findings::{Refusal, Unjudged};
@@ -19,12 +19,13 @@ pub(super) fn check<'a>(cluster: &'a Cluster, pod: &'a Pod, judgement: &mut Judg
     check_affinity(cluster, pod, judgement);
     let mut terms: Vec<&AffinityTerm> = pod.affinity.iter().chain(&pod.anti_affinity).collect();
     // Most pods that this one avoids also avoid it. Each is one refusal of a node, and not two.
-    let mut reported = HashSet::default();
+    let mut reported: HashMap<&str, Vec<bool>> = HashMap::default();
     for term in &pod.anti_affinity {
         let key = &*term.topology_key;
+        let is_reported = reported.entry(key).or_insert_with(|| vec![false; cluster.pods.slot_count()]);
         for (other, nodes) in domains_of(cluster, key, matching(cluster, term, &pod.namespace)) {
-            if reported.insert((key, std::ptr::from_ref(other))) {
-                nodes.iter().for_each(|&node| judgement.refuse(node, Refusal::AntiAffinity { key, other }));
+            if !std::mem::replace(&mut is_reported[other.slot], true) {
+                judgement.refuse_all(nodes.iter().copied(), Refusal::AntiAffinity { key, other: &other.pod });
             }
         }
     }
@@ -34,9 +35,11 @@ pub(super) fn check<'a>(cluster: &'a Cluster, pod: &'a Pod, judgement: &mut Judg
             continue;
         }
         let key = &*repeller.term.topology_key;
-        let is_new = |other: &&Placed| !reported.contains(&(key, Arc::as_ptr(&other.pod)));
+        let is_reported = reported.get(key);
+        let is_new = |other: &&Placed| is_reported.is_none_or(|is_reported| !is_reported[other.slot]);
         for (other, nodes) in domains_of(cluster, key, cluster.pods.of_repeller(repeller).filter(is_new)) {
-            nodes.iter().for_each(|&node| judgement.refuse(node, Refusal::OthersAntiAffinity { key, other }));
+            judgement
+                .refuse_all(nodes.iter().copied(), Refusal::OthersAntiAffinity { key, other: &other.pod });
         }
     }
     let mut namespace_labels = terms.iter().flat_map(|term| &term.namespace_selector).flat_map(|it| &it.0);
@@ -78,19 +81,14 @@ fn domains_of<'a>(
     cluster: &'a Cluster,
     key: &str,
     pods: impl IntoIterator<Item = &'a Placed>,
-) -> Vec<(&'a Pod, &'a [usize])> {
-    let mut is_covered = vec![false; cluster.nodes.len()];
-    let mut domains = Vec::new();
-    for placed in pods {
-        if is_covered[placed.node] {
-            continue;
-        }
-        let Some(value) = cluster.nodes.all()[placed.node].labels.get(key) else { continue };
-        let nodes = cluster.nodes.labelled(key, value);
-        nodes.iter().for_each(|&node| is_covered[node] = true);
-        domains.push((&*placed.pod, nodes));
-    }
-    domains
+) -> Vec<(&'a Placed, &'a [usize])> {
+    let (domains, of_node) = (cluster.nodes.domains(key), cluster.nodes.domain_of_each(key));
+    let mut is_covered = vec![false; domains.len()];
+    let if_first = |placed: &'a Placed| {
+        let domain = (*of_node.get(placed.node)?)?;
+        (!std::mem::replace(&mut is_covered[domain], true)).then(|| (placed, &domains[domain].nodes[..]))
+    };
+    pods.into_iter().filter_map(if_first).collect()
 }
 
 /// The pods that a term of a pod in the namespace `own` is about.

@@ -33,10 +33,7 @@ pub(super) fn check<'a>(cluster: &Cluster, pod: &'a Pod, judgement: &mut Judgeme
         for (domain, count) in domains.iter().zip(counts) {
             let skew = (count.unwrap_or(0) + itself).saturating_sub(fewest);
             if skew > max_skew {
-                domain
-                    .nodes
-                    .iter()
-                    .for_each(|&node| judgement.refuse(node, Refusal::Spread { key, skew, max_skew }));
+                judgement.refuse_all(domain.nodes.iter().copied(), Refusal::Spread { key, skew, max_skew });
             }
         }
     }
@@ -62,7 +59,7 @@ fn matching_pods(cluster: &Cluster, pod: &Pod, spread: &Spread) -> Vec<u32> {
     // Here alone, the scheduler takes an empty selector to match nothing.
     if let Some(selector) = spread.selector.as_ref().filter(|selector| !selector.0.is_empty()) {
         for other in cluster.pods.select(selector, Some(&pod.namespace)) {
-            counts[other.node] += u32::from(!other.pod.deleting);
+            counts[other.node] += u32::from(!other.is_deleting);
         }
     }
     counts
