@@ -40,6 +40,10 @@ impl Connection {
         Ok(Self { protocol, runtime })
     }
 
+    pub fn is_http2(&self) -> bool {
+        matches!(self.protocol, Protocol::Http2(_))
+    }
+
     /// The reply's body, if its status is 200.
     pub fn get(&mut self, path: &str) -> Result<Bytes> {
         self.send(path, None)

@@ -23,10 +23,10 @@ fn report(arguments: &str, scratch: &Scratch) -> Value {
 #[test]
 fn the_table_measures_its_small_rows() {
     let scratch = Scratch::new().unwrap();
-    let rows = "floor,no-claims,variants,guard,holds,sample,workloads,storm,relist,labels,plan,dump";
+    let rows = "floor,no-claims,variants,guard,holds,sample,workloads,storm,relist,plan,dump";
     let report = report(&format!("table --rows {rows} --nodes 150 --rounds 12 --rate 20"), &scratch);
     let targets = report["targets"].as_array().unwrap();
-    assert_eq!(targets.len(), 35);
+    assert_eq!(targets.len(), 34);
     let markdown = fs::read_to_string(scratch.path().join("table.md")).unwrap();
     for target in targets {
         assert!(target["ratio"].as_f64().unwrap() > 0.0, "{target}");

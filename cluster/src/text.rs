@@ -53,19 +53,19 @@ pub fn unpasted(text: &str) -> Cow<'_, str> {
     if !text.contains('\u{a0}') && !text.lines().any(is_added) {
         return text.into();
     }
-    let lines = text.lines().flat_map(|line| [if is_added(line) { "" } else { line }, "\n"]);
-    lines.collect::<String>().replace('\u{a0}', " ").into()
+    let kept = |line: &str| if is_added(line) { "\n".into() } else { line.replace('\u{a0}', " ") + "\n" };
+    text.lines().map(kept).collect::<String>().into()
 }
 
-/// [`to_text`] and [`unpasted`], with no copy of a file that needs neither.
-pub(crate) fn into_unpasted(bytes: Vec<u8>) -> Result<String, EncodingError> {
+/// [`to_text`] and [`unpasted`], with no copy of a file that they only take a byte order mark from.
+pub(crate) fn into_unpasted(mut bytes: Vec<u8>) -> Result<String, EncodingError> {
     let decoded = to_text(&bytes)?;
     let text = unpasted(&decoded);
-    Ok(if text.as_bytes() == bytes {
-        String::from_utf8(bytes).unwrap_or_default()
-    } else {
-        text.into_owned()
-    })
+    if !bytes.ends_with(text.as_bytes()) {
+        return Ok(text.into_owned());
+    }
+    bytes.drain(..bytes.len() - text.len());
+    Ok(String::from_utf8(bytes).expect("they are the bytes of a text"))
 }
 
 fn yaml_options(text: &str) -> serde_saphyr::Options {

@@ -102,27 +102,11 @@ fn hash(name: &[u8]) -> u64 {
     hasher.finish()
 }
 
-/// Most names have 8 to 32 bytes, which are compared in place sooner than `memcmp` is called.
-#[inline(always)]
-fn are_equal(one: &[u8], other: &[u8]) -> bool {
-    fn ends_are_equal<const N: usize>(one: &[u8], other: &[u8]) -> bool {
-        one.first_chunk::<N>() == other.first_chunk() && one.last_chunk::<N>() == other.last_chunk()
-    }
-    match one.len() {
-        length if length != other.len() => false,
-        8..=16 => ends_are_equal::<8>(one, other),
-        17..=32 => ends_are_equal::<16>(one, other),
-        _ => one == other,
-    }
-}
-
 impl NameIndex {
     #[inline(always)]
     pub fn get(&self, name: &str) -> Option<u32> {
         let name = name.as_bytes();
-        self.entries
-            .find(hash(name), |entry| are_equal(entry.name(&self.bytes), name))
-            .map(|entry| entry.number)
+        self.entries.find(hash(name), |entry| entry.name(&self.bytes) == name).map(|entry| entry.number)
     }
 
     /// The name must not be in the index yet.
@@ -131,23 +115,5 @@ impl NameIndex {
         self.bytes.extend_from_slice(name.as_bytes());
         let entry = Entry { start, end: self.bytes.len() as u32, number };
         self.entries.insert_unique(hash(name.as_bytes()), entry, |entry| hash(entry.name(&self.bytes)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_of_any_length_that_differ_anywhere_are_told_apart() {
-        for length in 0..40 {
-            let name = vec![b'a'; length];
-            assert!(are_equal(&name, &name) && !are_equal(&name, &vec![b'a'; length + 1]));
-            for place in 0..length {
-                let mut other = name.clone();
-                other[place] = b'b';
-                assert!(!are_equal(&name, &other), "{place} of {length}");
-            }
-        }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Placed {
     pub pod: Arc<Pod>,
     pub node: usize,
     pub slot: usize,
-    /// The pod's own, to spare a count of thousands from reading each.
+    /// A copy of the pod's, so that counting thousands of pods need not follow each pointer.
     pub is_deleting: bool,
 }
 
@@ -39,9 +39,12 @@ pub(crate) struct PodIndex {
     /// By resource, what the pods of each node request.
     requested: HashMap<Arc<str>, Vec<i64>>,
     lowest_priority: Option<i32>,
-    /// By selector and namespace. Each replica of a workload asks the same, with one pod more to test than the last.
-    selections: RefCell<HashMap<(LabelSelector, Option<Box<str>>), Selection>>,
+    /// Each replica of a workload asks the same, with one pod more to test than the last.
+    selections: RefCell<HashMap<Query, Selection>>,
 }
+
+/// A selector, and the one namespace that it is for.
+type Query = (LabelSelector, Option<Box<str>>);
 
 /// The slots whose pods a selector matched, among the first `tested`.
 #[derive(Debug, Clone)]
@@ -145,7 +148,7 @@ impl PodIndex {
         self.in_slots(Some(&repeller.slots))
     }
 
-    /// The pods that the selector matches, in one namespace or in all.
+    /// The pods that the selector matches, in one namespace or in all, in the order in which they were added.
     pub fn select(&self, selector: &LabelSelector, namespace: Option<&str>) -> Vec<&Placed> {
         let slot_if_matching = |it: &Placed| {
             let is_there = namespace.is_none_or(|wanted| *it.pod.namespace == *wanted);
@@ -153,7 +156,8 @@ impl PodIndex {
         };
         let mut selections = self.selections.borrow_mut();
         let selection = selections.entry((selector.clone(), namespace.map(Box::from))).or_insert_with(|| {
-            let slots = self.candidates(selector, namespace).filter_map(slot_if_matching).collect();
+            let mut slots = Vec::from_iter(self.candidates(selector, namespace).filter_map(slot_if_matching));
+            slots.sort_unstable();
             Selection { slots, tested: self.slots.len() }
         });
         selection.slots.extend(self.slots[selection.tested..].iter().flatten().filter_map(slot_if_matching));

@@ -17,10 +17,10 @@ static STEP: Mutex<String> = Mutex::new(String::new());
 
 /// Shows the line while `work` runs, and clears it.
 pub async fn during<T>(work: impl Future<Output = T>) -> T {
-    step("connecting");
+    step("");
     let line = |state: &ProgressState, out: &mut dyn Write| {
-        if state.elapsed() >= SHOWN_AFTER {
-            let step = STEP.lock().unwrap_or_else(PoisonError::into_inner);
+        let step = STEP.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.elapsed() >= SHOWN_AFTER && !step.is_empty() {
             let _ = write!(out, "{}s  {}", state.elapsed().as_secs(), printable(&step));
         }
     };

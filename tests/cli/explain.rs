@@ -99,11 +99,25 @@ fn each_error_is_one_line_that_says_what_to_do() {
     }
 }
 
+/// The file comes only once the terminal has shown that it is awaited.
+#[test]
+fn a_long_command_shows_its_progress_on_a_terminal() {
+    let (screen, mut script) = (tempfile::NamedTempFile::new().unwrap(), command("timeout"));
+    // `script` copies its command to the screen, where the pattern must not match itself.
+    let slowly = r#"{ until grep -q 'r[e]ading' "$SCREEN"; do sleep 0.1; done; cat "$CLUSTER"; } |
+        "$BINARY" pools --snapshot /dev/stdin"#;
+    script.args(["60", "script", "-qfec", slowly]).arg(screen.path()).env("SCREEN", screen.path());
+    let variables = [("BINARY", BINARY), ("CLUSTER", CLUSTER), ("TERM", "xterm"), ("NO_COLOR", "1")];
+    let shown = Run::of(script.envs(variables)).out;
+    let (before, after_clearing) = shown.rsplit_once("\x1b[2K").expect(&shown);
+    assert!(before.contains("s  reading /dev/stdin") && after_clearing.contains('█'), "{shown:?}");
+}
+
 #[test]
 fn colour_needs_a_terminal_and_names_stay_text() {
     let in_terminal = |no_colour| {
         let mut script = command("script");
-        script.args(["-qec", r#""$BINARY" pools --snapshot "$CLUSTER""#, "/dev/null"]);
+        script.args(["-qec", r#""$BINARY" pools --snapshot "$CLUSTER" 2>/dev/null"#, "/dev/null"]);
         let variables =
             [("BINARY", BINARY), ("CLUSTER", CLUSTER), ("TERM", "xterm"), ("NO_COLOR", no_colour)];
         Run::of(script.envs(variables)).out

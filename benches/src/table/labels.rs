@@ -36,10 +36,11 @@ pub fn measure(args: &Args, seed: u64, report: &mut Report) -> Result<()> {
         for (service, seconds) in [(&large, &mut in_large), (&small, &mut in_small)] {
             // The actor also has its ticks, and the looks at its metrics, which go with the number of nodes.
             let idle = block_on(relabel(service, 0, &mut random))?;
-            *seconds += (block_on(relabel(service, changes, &mut random))? - idle).max(f64::EPSILON);
+            *seconds += block_on(relabel(service, changes, &mut random))? - idle;
         }
         bar.inc(1);
     }
+    ensure!(in_large > 0.0 && in_small > 0.0, "the changes are lost in the noise: raise --rounds");
     let each = |seconds: f64| Figure::Seconds(seconds / (TURNS * changes) as f64);
     let name = format!("a node's label changes, CSIStorageCapacity, {} nodes", args.nodes);
     let against = format!("{} nodes", args.nodes / 10);

@@ -71,7 +71,7 @@ async fn rates(nodes: usize, pods: usize) -> Result<[Figure; 3]> {
 async fn place_guarded(scene: &Scene<'_>, any_node: &str, prefix: &str, pods: usize) -> Result<Duration> {
     let headroom = scene.headroom().config(json!({"guarded": true})).quiet().start().await?;
     let mut registration = scene.register_guard(&headroom, any_node).await?;
-    // The chart's condition spares the guard the binding of a claim too.
+    // Simpler than the chart's condition, but in a burst it also lets only the pins through.
     let is_unbound = "!has(object.spec.volumeName) || object.spec.volumeName == ''";
     let mut webhooks = registration["webhooks"].take();
     webhooks[0]["matchConditions"] = json!([{"name": "is-unbound", "expression": is_unbound}]);

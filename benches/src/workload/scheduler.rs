@@ -63,7 +63,12 @@ impl SchedulerLoop {
         let truth = service.truth.clone();
         let pod = |claims: &[(String, String)]| {
             let names: Vec<&str> = claims.iter().map(|(_, name)| name.as_str()).collect();
-            full_size::pod(&claims[0].0, names[0], &names).to_string()
+            let mut pod = full_size::pod(&claims[0].0, names[0], &names);
+            if style.fills && service.writer.is_some() {
+                // With a UID, the service would look for the pod, find none, and end its offer before the pin.
+                pod["metadata"]["uid"].take();
+            }
+            pod.to_string()
         };
         let pods: Vec<_> = match style.claims {
             Claims::None => vec![full_size::pod(NAMESPACE, "plain", &[]).to_string()],
@@ -79,6 +84,7 @@ impl SchedulerLoop {
             node.to_string()
         };
         let mut connection = Connection::open(&service.api)?;
+        ensure!(connection.is_http2() || service.headroom.is_none(), "the service does not offer HTTP/2");
         // A connection that has sent no request yet is closed within seconds.
         connection.get("/status")?;
         Ok(Self {

@@ -59,7 +59,7 @@ lenient! {
     }
 }
 
-/// The addresses of a value within the text that is being read.
+/// The addresses of a value within the text that is being read. Parse that very text, and never a copy.
 #[derive(Debug)]
 struct Span(Range<usize>);
 
@@ -86,6 +86,7 @@ struct Found {
 /// A dump in the making.
 #[derive(Default)]
 pub(super) struct Reader {
+    /// In the order of the text.
     found: Vec<Found>,
     listed: Vec<(String, String)>,
     /// `None` for a file.
@@ -101,9 +102,6 @@ impl Reader {
         let (mut text, documents) = self.documents(text::into_unpasted(bytes)?)?;
         if documents.is_empty() {
             return Err(ParseError::Empty);
-        }
-        if let Some(limits) = &mut self.limits {
-            documents.iter().try_for_each(|json| limits.count_document(&text[json.clone()]))?;
         }
         for (index, json) in documents.into_iter().enumerate() {
             self.add(&text, json, &Document::default(), 0)
@@ -124,32 +122,45 @@ impl Reader {
     }
 
     /// The text as JSON, and where each document is in that.
-    fn documents(&self, text: String) -> Result<(String, Vec<Range<usize>>), ParseError> {
+    fn documents(&mut self, text: String) -> Result<(String, Vec<Range<usize>>), ParseError> {
         if !text.trim_start().starts_with('{') {
             return self.yaml_documents(&text);
         }
-        let spans = serde_json::Deserializer::from_str(&text).into_iter::<Span>();
-        match spans.map(|span| Ok(span?.within(&text))).collect::<serde_json::Result<_>>() {
-            Ok(documents) => Ok((text, documents)),
-            // JSON with comments or trailing commas is often still YAML.
-            Err(not_json) => self.yaml_documents(&text).map_err(|error| match error {
-                ParseError::Yaml(error) if error.is_of_syntax() => not_json.into(),
-                error => error,
-            }),
+        let mut documents = Vec::new();
+        for span in serde_json::Deserializer::from_str(&text).into_iter::<Span>() {
+            match span {
+                Ok(span) => {
+                    self.count_document(&text[span.within(&text)])?;
+                    documents.push(span.within(&text));
+                }
+                // JSON with comments or trailing commas is often still YAML.
+                Err(not_json) => {
+                    return self.yaml_documents(&text).map_err(|error| match error {
+                        ParseError::Yaml(error) if error.is_of_syntax() => not_json.into(),
+                        error => error,
+                    });
+                }
+            }
         }
+        Ok((text, documents))
     }
 
-    fn yaml_documents(&self, text: &str) -> Result<(String, Vec<Range<usize>>), ParseError> {
+    fn yaml_documents(&mut self, text: &str) -> Result<(String, Vec<Range<usize>>), ParseError> {
         let allowance = match self.limits {
             Some(_) => request_limits::YAML_ALLOWANCE,
             None => Allowance { repeated_bytes: text.len() + MAX_REPEATED_BYTES, values: usize::MAX },
         };
         let (mut json, mut documents) = (String::new(), Vec::new());
         for document in yaml::to_json(text, allowance)? {
+            self.count_document(&document)?;
             documents.push(json.len()..json.len() + document.len());
             json += &document;
         }
         Ok((json, documents))
+    }
+
+    fn count_document(&mut self, json: &str) -> Result<(), PastLimit> {
+        self.limits.as_mut().map_or(Ok(()), |limits| limits.count_document(json))
     }
 
     /// Adds an object, or the items of a list. `list` is the list that it stands in.

@@ -1,6 +1,7 @@
 //! TopoLVM, OpenEBS LVM LocalPV and CSIStorageCapacity.
 
-use headroom_ledger::Settings;
+use headroom_ledger::facts::{Change, Fact};
+use headroom_ledger::{Id, Settings};
 
 use crate::objects::*;
 use crate::world::World;
@@ -320,6 +321,24 @@ fn an_absent_topology_matches_no_node_and_an_empty_one_is_shared_by_all() {
     assert_eq!((world.filter("a", "n1 n2"), world.held("capacity:csi/")), ("ok ok".into(), vec![6]));
     world.apply(claim("a", "csi", 6).pinned("n1"));
     assert_eq!(world.ask("b", "n2"), "no-space");
+}
+
+#[test]
+fn a_capacity_follows_the_labels_of_nodes_and_leaves_one_that_is_supposed_gone() {
+    let mut zonal = capacity("c", "csi", 10);
+    zonal["nodeTopology"]["matchLabels"] = json!({"zone": "east"});
+    let mut world = world([zonal, claim("a", "csi", 5)]);
+    let fitting =
+        |world: &mut World| world.ask("a", "n1 n2").split(' ').map(|it| it == "ok").collect::<Vec<_>>();
+    world.apply(node("n2").labelled("zone", "east"));
+    assert_eq!(fitting(&mut world), [false, true]);
+    world.apply(node("n1").labelled("zone", "east"));
+    world.apply(node("n2").labelled("zone", "west"));
+    assert_eq!(fitting(&mut world), [true, false]);
+
+    let mut sketch = world.ledger.sketch(&[], world.now);
+    sketch.suppose(Change { id: Id::of("n1"), version: 0, fact: Fact::Node(None) });
+    assert!(sketch.ledger().pool("capacity:csi/zone=east").unwrap().nodes.is_empty());
 }
 
 #[test]

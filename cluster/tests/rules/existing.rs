@@ -88,6 +88,26 @@ fn a_pods_claims_take_a_volume_each_from_the_smallest_up() {
 }
 
 #[test]
+fn an_offer_of_one_classs_volumes_does_not_contest_anothers() {
+    let of_other_class = available("other", 80, "n1").spec(json!({"storageClassName": "second"}));
+    let more = [local_class("second", "vg1"), claim("c", "second", 60), of_other_class];
+    let mut world = full(more.into_iter().chain([available("x", 80, "n1"), available("y", 80, "n1")]));
+    assert_eq!([world.filter("a", "n1"), world.ask("b c", "n1")], ["ok", "ok"]);
+}
+
+#[test]
+fn a_node_has_the_volumes_that_its_present_labels_select() {
+    let in_zone = json!({"key": "zone", "operator": "In", "values": ["east"]});
+    let mut world = full([available("x", 80, "n1").spec(affinity(json!([{"matchExpressions": [in_zone]}])))]);
+    assert_eq!(world.ask("a", "n1 n2"), "no-space no-space");
+    world.apply(node("n2").labelled("zone", "east"));
+    assert_eq!(world.ask("a", "n1 n2"), "no-space ok");
+    world.delete(available("x", 80, "n1"));
+    world.apply(available("y", 80, "n1"));
+    assert_eq!(world.ask("a", "n1 n2"), "ok no-space");
+}
+
+#[test]
 fn one_volume_serves_one_pod() {
     let mut world = full([available("kept", 80, "n1")]);
     assert_eq!(

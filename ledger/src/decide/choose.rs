@@ -16,6 +16,7 @@ pub(crate) fn best_node<'n>(
 ) -> Option<usize> {
     let (scorer, balances) = (Scorer::new(state, demands), Balances::without(state, own_holds(demands)));
     let mut judge = Judge::new(state, &balances, demands);
+    // Every score is above 0.
     let (mut best, mut best_score, ceiling) = (None, 0, scorer.ceiling());
     for (position, node) in nodes.enumerate() {
         let score = scorer.score(node);

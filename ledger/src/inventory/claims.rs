@@ -1,6 +1,7 @@
 //! Claims, as last seen, and what their history says of events that are still to come.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::bytes::Bytes;
 use crate::collections::{Interner, Map, place_in};
@@ -192,6 +193,8 @@ impl Claims {
 
     pub(super) fn insert(&mut self, id: ClaimId, mut record: ClaimRecord) {
         self.remove(id);
+        // The original lies among the remains of a list's pages, and would keep their memory from being returned.
+        record.claim.name = Arc::from(&*record.claim.name);
         record.claim.class = record.claim.class.map(|name| self.class_names.intern(name));
         if let Some(node) = record.pinned_node().filter(|&node| self.pinned.insert((node, id))) {
             *place_in(&mut self.pin_counts, node.index()) += 1;

@@ -223,7 +223,7 @@ impl Reports {
         change
     }
 
-    /// A copy that knows the present reports, but not who made them.
+    /// A copy that knows the present reports, but not who made them. A node can leave its pools there, and join none.
     pub(super) fn excerpt(&self) -> Self {
         Self {
             records: self.records.clone(),

@@ -40,7 +40,7 @@ pub(crate) fn hold(tx: &mut Transaction<'_>, write: &ClaimWrite, admitted: Admit
         part,
         read_at: now,
     };
-    // First, or what the offer adds to the write would be worked out for each of its pools.
+    // The offer goes first. A hold with both would have to compare them in each of thousands of pools.
     if node.is_some() {
         tx.edit_hold(id.into(), |hold| hold.offer = None);
     }

@@ -165,8 +165,9 @@ async fn broken_objects(scene: &Scene<'_>, patient: &Patient<'_>, group: &str) -
     )
     .await?;
 
-    let mut evicted = objects::pod(&release.namespace, "evicted", &[]);
+    let mut evicted = objects::namespaced("v1", "Pod", &release.namespace, "evicted");
     evicted["metadata"]["labels"] = release.get("v1", "Service", NAME).await?["spec"]["selector"].take();
+    evicted["spec"] = release.get("apps/v1", "Deployment", NAME).await?["spec"]["template"]["spec"].take();
     evicted["spec"]["schedulerName"] = "none".into();
     cluster.patch_status(&cluster.create(&evicted).await?, json!({"phase": "Failed"})).await?;
     patient.until_failing("", &[]).await?;

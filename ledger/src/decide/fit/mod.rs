@@ -80,11 +80,11 @@ impl<'a> Judge<'a> {
                 return None;
             }
         }
-        self.has_slots_to_spare(node).then_some((pool, balance))
+        self.surely_has_slots(node).then_some((pool, balance))
     }
 
     #[inline]
-    fn has_slots_to_spare(&self, node: NodeId) -> bool {
+    fn surely_has_slots(&self, node: NodeId) -> bool {
         self.by_driver.is_empty() || is_far_from_limits(self.state, node, self.demands.len())
     }
 
@@ -128,7 +128,7 @@ impl<'a> Judge<'a> {
         {
             return Err(shortage);
         }
-        if self.has_slots_to_spare(node) {
+        if self.surely_has_slots(node) {
             return Ok(());
         }
         for group in &self.by_driver {
