@@ -180,6 +180,12 @@ impl Process {
         self.memory_figure("VmHWM:")
     }
 
+    /// How much of its resident memory is mapped from files, mostly its code, in bytes (Linux only).
+    #[doc(hidden)]
+    pub fn resident_file_bytes(&self) -> Result<u64> {
+        self.memory_figure("RssFile:")
+    }
+
     fn memory_figure(&self, label: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
         let line = status

@@ -4,7 +4,7 @@
 //! with many claims on many nodes, which is short to read and long to judge, and the rest queue behind them.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
@@ -98,7 +98,7 @@ async fn a_full_mailbox_sheds_requests_but_no_event_and_no_probe() -> Result<()>
     let reserving = headroom.api.connect_many(RESERVING_CALLERS).await?;
     assert_eq!(rejections().await?, 0.0);
 
-    let is_over = Cell::new(false);
+    let (is_over, began) = (Cell::new(false), Instant::now());
     let meanwhile = async {
         eventually("requests of both kinds are shed", async || {
             ensure!(filters.shed_count.get() > 0, "no filter was");
@@ -124,7 +124,9 @@ async fn a_full_mailbox_sheds_requests_but_no_event_and_no_probe() -> Result<()>
 
     // The count shows that the mailbox shed them, and not the limit on the memory for bodies.
     let shed_count = filters.shed_count.get() + reservations.shed_count.get();
-    assert_eq!(rejections().await?, f64::from(shed_count));
+    let others = rejections().await? - f64::from(shed_count);
+    // The service's own look for idle drivers is shed too, and comes less than once a second.
+    assert!((0.0..=began.elapsed().as_secs_f64()).contains(&others), "{others} beside {shed_count}");
     headroom.until_pool(&nodes[0], "volumes", 50 * GI).await?;
     assert_eq!(ask_for(&headroom, GI, &nodes[0]).await?, Answer::Granted);
     Ok(())

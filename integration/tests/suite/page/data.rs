@@ -18,7 +18,8 @@ async fn viewers_share_one_reading_and_leave_no_line_in_the_log() -> Result<()> 
     let inspections =
         async || headroom.metric("headroom_mailbox_messages_total", &[("kind", "Inspect")]).await;
 
-    let (before, began) = (inspections().await?, Instant::now());
+    let (began, first, before) = (Instant::now(), inspections().await?, inspections().await?);
+    let of_a_scrape = before - first;
     let viewer = async |_| {
         let mut connection = headroom.api.connect().await?;
         for _ in 0..10 {
@@ -27,8 +28,9 @@ async fn viewers_share_one_reading_and_leave_no_line_in_the_log() -> Result<()> 
         anyhow::Ok(())
     };
     try_join_all((0..5).map(viewer)).await?;
-    let allowed = MESSAGES_PER_READING * (began.elapsed().as_secs() + 1);
-    let sent = (inspections().await? - before) as u64;
+    let sent = (inspections().await? - before - of_a_scrape) as u64;
+    // The service also looks for idle drivers, less than once a second, and counts a message only after its answer.
+    let allowed = (MESSAGES_PER_READING + 1) * (began.elapsed().as_secs() + 1) + 2;
     assert!((1..=allowed).contains(&sent), "{sent} messages, where {allowed} would do");
 
     assert_eq!(headroom.api.get("/page/status?pools-sort=colour").await?.status, 400);
