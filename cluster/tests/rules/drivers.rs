@@ -342,6 +342,19 @@ fn a_capacity_follows_the_labels_of_nodes_and_leaves_one_that_is_supposed_gone()
 }
 
 #[test]
+fn a_pin_leaves_a_shared_pool_with_its_node_in_a_sketch_as_in_the_ledger() {
+    let everywhere = capacity("c", "csi", 10).with(json!({"nodeTopology": {}}));
+    let mut world = world([everywhere, claim("a", "csi", 6).pinned("n1")]);
+    let mut sketch = world.ledger.sketch(&[], world.now);
+    let held = |sketch: &headroom_ledger::Sketch| sketch.ledger().pool("capacity:csi/").unwrap().held;
+    assert_eq!(held(&sketch), 6 * GI);
+
+    sketch.suppose(Change { id: Id::of("n1"), version: 0, fact: Fact::Node(None) });
+    world.delete(node("n1"));
+    assert_eq!((held(&sketch), world.held("capacity:csi/")), (0, vec![0]));
+}
+
+#[test]
 fn duplicate_capacities_are_never_added_up() {
     let mut world =
         world([capacity("c", "csi", 10), capacity("d", "csi", 10), claim("a", "csi", 3).pinned("n1")]);

@@ -203,7 +203,7 @@ impl Claims {
         self.records.insert(id, record);
     }
 
-    /// Copies a claim into an excerpt, where it does not count among the pinned.
+    /// Copies a claim into an excerpt, which takes the index of pins whole.
     pub(super) fn copy_record_from<'a>(&mut self, other: &'a Self, id: ClaimId) -> Option<&'a ClaimRecord> {
         let record = other.get(id)?;
         self.set_details(id, other.details.get(&id).cloned());

@@ -10,8 +10,8 @@ use crate::id::{ClaimId, VolumeId};
 pub(crate) const MAX_SOURCE_STEPS: u8 = 6;
 
 impl Inventory {
-    /// The nodes, pools and classes, and of the claims and volumes only what `sources` lead to, what attachment
-    /// limits are checked against, and the volumes that can be bound.
+    /// The nodes, pools and classes, and of the claims and volumes only what `sources` and pins lead to, what
+    /// attachment limits are checked against, and the volumes that can be bound.
     pub fn excerpt(&self, sources: &[DataSource]) -> Self {
         let mut copy = Self {
             nodes: self.nodes.clone(),
@@ -33,15 +33,15 @@ impl Inventory {
         }
         if self.attachments.has_limits() {
             copy.attachments = self.attachments.clone();
-            copy.claims.copy_pins_from(&self.claims);
             for claim in self.attachments.in_use_under_limits() {
                 self.copy_claim(claim, &mut copy);
             }
-            // Supposing a class derives every pin anew. A pinned claim whose volume had been left out would then
-            // be held again, on top of that volume's charge in the balance.
-            for claim in self.claims.pinned() {
-                self.copy_source(DataSource::Claim(claim.0), MAX_SOURCE_STEPS, &mut copy);
-            }
+        }
+        // Supposing a class, or that a node is gone, derives pins anew. A pinned claim whose volume had been left out
+        // would then be held again, on top of that volume's charge in the balance.
+        copy.claims.copy_pins_from(&self.claims);
+        for claim in self.claims.pinned() {
+            self.copy_source(DataSource::Claim(claim.0), MAX_SOURCE_STEPS, &mut copy);
         }
         for &source in sources {
             self.copy_source(source, MAX_SOURCE_STEPS, &mut copy);
