@@ -45,6 +45,7 @@ async fn each_broken_thing_fails_its_own_check() -> Result<()> {
     broken_objects(&scene, &patient, &nodes[0]).await?;
     late_pin(&scene, &patient, &nodes[0]).await?;
     drop(scheduler);
+    probe_evicts_nobody(&scene, &patient, config.clone()).await?;
     sampling(&scene, &patient, config).await?;
     ending_certificate(&patient, &replica).await?;
 
@@ -216,6 +217,34 @@ async fn late_pin(scene: &Scene<'_>, patient: &Patient<'_>, node: &str) -> Resul
     tokio::time::sleep(Duration::from_secs(11)).await;
     scene.cluster.patch(&claim, objects::pinned_to(node)).await?;
     patient.until_failing("", &[LATE]).await.map(drop)
+}
+
+/// Headroom refuses the probe, so a scheduler that does not ask it about preemption looks for a victim.
+async fn probe_evicts_nobody(scene: &Scene<'_>, patient: &Patient<'_>, mut config: Value) -> Result<()> {
+    let cluster = &scene.cluster;
+    let full = objects::node("full").with(json!({"status": {"allocatable": {"pods": "1"}}}));
+    let lowly = objects::object("scheduling.k8s.io/v1", "PriorityClass", "lowly").with(json!({"value": -1}));
+    cluster.create_all([full.clone(), lowly]).await?;
+    let victim = objects::pod(&scene.name, "victim", &[])
+        .with(json!({"spec": {"nodeName": "full", "priorityClassName": "lowly"}}));
+    // Admission learns of a new PriorityClass through a watch.
+    eventually("the victim is admitted", async || cluster.create(&victim).await).await?;
+    config["extenders"][0]["preemptVerb"] = Value::Null;
+    let _scheduler = Scheduler::start(scene.plane, DEFAULT, config).await?;
+
+    patient.until_failing("--probe", &[LATE]).await?;
+    throughout(Duration::from_secs(1), "the victim stays", async || cluster.get(&victim).await.map(drop))
+        .await?;
+
+    // The control: the same pod without the probe's class does evict.
+    let control = cluster.create(&objects::pod(&scene.name, "probe-by-headroom-doctor-control", &[])).await?;
+    eventually("the victim is evicted", async || {
+        ensure!(cluster.find(&victim).await?.is_none());
+        Ok(())
+    })
+    .await?;
+    cluster.delete(&control).await?;
+    cluster.delete(&full).await
 }
 
 async fn sampling(scene: &Scene<'_>, patient: &Patient<'_>, config: Value) -> Result<()> {
