@@ -8,7 +8,7 @@ pub fn of_node(prefix: &str, node: &str) -> String {
     if name.len() <= MAX_NAME_BYTES {
         return name;
     }
-    let digest = openssl::sha::sha256(name.as_bytes()).map(|byte| format!("{byte:02x}"))[..8].concat();
+    let digest = hex::encode(&openssl::sha::sha256(name.as_bytes())[..8]);
     let start = &name[..name.floor_char_boundary(MAX_NAME_BYTES - digest.len() - 1)];
     format!("{}-{digest}", start.trim_end_matches(['.', '-']))
 }
@@ -24,5 +24,6 @@ mod tests {
         assert_eq!(of_node("fast", "worker-1"), "fast-worker-1");
         let [one, other] = ["x", "y"].map(|end| of_node("set", &format!("{}{end}", "a.".repeat(126))));
         assert!(one != other && is_dns_subdomain(&one), "{one}");
+        assert!(one.ends_with("-9b5ad712bcd00427"), "stored objects are found by this name: {one}");
     }
 }

@@ -116,9 +116,7 @@ impl Survey<'_> {
             (!serial.is_empty()).then_some(serial)?
         };
         let identity = [self.node, &row.wwn, &row.model, &serial, &row.partuuid].concat();
-        let digest: String =
-            openssl::sha::sha1(identity.as_bytes()).map(|byte| format!("{byte:02x}")).concat();
-        Some(format!("dev-{digest}"))
+        Some(format!("dev-{}", hex::encode(openssl::sha::sha1(identity.as_bytes()))))
     }
 
     fn describe(&self, row: &Row, name: &str) -> Device {

@@ -29,7 +29,7 @@ pub fn id_for(prefix: &str, name: &str) -> String {
         return name.into();
     }
     let digest = openssl::sha::sha256(name.as_bytes());
-    digest[..16].iter().fold(prefix.into(), |id, byte| format!("{id}{byte:02x}"))
+    format!("{prefix}{}", hex::encode(&digest[..16]))
 }
 
 pub fn metadata(id: &str, annotations: &[(&str, &str)], is_used: bool) -> ObjectMeta {
@@ -80,6 +80,7 @@ mod tests {
     #[test]
     fn a_name_is_kept_only_if_everything_accepts_it() {
         assert_eq!(id_for(VOLUME_PREFIX, "pvc-1"), "pvc-1");
+        assert_eq!(id_for(VOLUME_PREFIX, "pvc-A"), "pvc-804559b0762d4ace173c1c275fff424b");
         let long = format!("pvc-{}", "a".repeat(124));
         let ids =
             ["pvc-A", "pvc-a/../b", "pvmove", "--help", "é", &long].map(|name| id_for(VOLUME_PREFIX, name));

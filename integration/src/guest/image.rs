@@ -53,8 +53,7 @@ impl Image {
         // Named after its recipe, so that a change here is never tested against an old image.
         let release = std::env::var(RELEASE_VARIABLE).unwrap_or_default();
         let digest = openssl::sha::sha256([include_str!("image.rs"), INIT, &release].concat().as_bytes());
-        let folder =
-            cache.join(format!("guest-{:02x}{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2], digest[3]));
+        let folder = cache.join(format!("guest-{}", hex::encode(&digest[..4])));
         fs::create_dir_all(&cache)?;
         let lock = File::create(cache.join("guest.lock"))?;
         lock.lock()?;

@@ -143,5 +143,5 @@ fn tar(folder: &Path, archive: &Path) -> Command {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    openssl::sha::sha256(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(openssl::sha::sha256(bytes))
 }

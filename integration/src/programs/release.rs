@@ -49,8 +49,7 @@ impl ReleaseHosts {
         let file_name = release.url.rsplit('/').next().unwrap_or_default();
         let published = published_sum(&String::from_utf8(fetch(&release.sums_url)?)?, file_name)
             .with_context(|| format!("{} has no sum for {file_name}", release.sums_url))?;
-        let actual: String =
-            openssl::sha::sha256(&content).iter().map(|byte| format!("{byte:02x}")).collect();
+        let actual = hex::encode(openssl::sha::sha256(&content));
         ensure!(actual == published, "{} has the SHA-256 sum {actual}, not {published}", release.url);
 
         let folder = destination.parent().context("the destination has no folder")?;

@@ -31,7 +31,7 @@ fn programs_served_by(cache: &Scratch, files: impl Fn(&str) -> Vec<u8> + Send + 
 }
 
 fn sha256(content: &[u8]) -> String {
-    openssl::sha::sha256(content).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(openssl::sha::sha256(content))
 }
 
 fn output_of(program: &Path) -> Result<String> {
