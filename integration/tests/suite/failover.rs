@@ -194,7 +194,9 @@ async fn a_killed_leader_is_replaced() -> Result<()> {
 #[tokio::test]
 async fn a_leader_that_was_frozen_grants_nothing_from_its_old_ledger() -> Result<()> {
     let scene = Scene::shared("frozen").await?;
-    let pair = Pair::start(&scene).await?;
+    // A slow takeover would leave its view stale, which would stop it whatever it thought of its Lease.
+    let never_stale = scene.headroom().config(json!({"max-staleness": "0"}));
+    let pair = Pair::start_with(&scene, never_stale, scene.headroom()).await?;
     let mut connection = pair.leader.api.connect().await?;
     connection.send("GET", "/status", "").await?.ok()?;
     pair.leader.process.signal(Signal::Stop)?;
