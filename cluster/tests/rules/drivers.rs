@@ -343,7 +343,8 @@ fn a_capacity_follows_the_labels_of_nodes_and_leaves_one_that_is_supposed_gone()
 
 #[test]
 fn a_pin_leaves_a_shared_pool_with_its_node_in_a_sketch_as_in_the_ledger() {
-    let everywhere = capacity("c", "csi", 10).with(json!({"nodeTopology": {}}));
+    let mut everywhere = capacity("c", "csi", 10);
+    everywhere["nodeTopology"] = json!({});
     let mut world = world([everywhere, claim("a", "csi", 6).pinned("n1")]);
     let mut sketch = world.ledger.sketch(&[], world.now);
     let held = |sketch: &headroom_ledger::Sketch| sketch.ledger().pool("capacity:csi/").unwrap().held;
