@@ -20,6 +20,8 @@ use crate::failure::{Failure, Outcome};
 const PATIENCE: Duration = Duration::from_secs(50);
 /// For one request. A node's call is not cancelled with its caller, and must not keep its volume's turn for ever.
 const REQUEST_LIMIT: Duration = Duration::from_secs(20);
+/// For a write that loses to the agent's.
+const WRITE_ATTEMPTS: usize = 4;
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -61,23 +63,55 @@ impl Cluster {
         self.get(&volume.spec.lvm_volume_group_name).await
     }
 
-    /// Fails with `Aborted` if the resource has changed since it was read.
-    pub async fn patch<K: Kind>(&self, resource: &K, mut patch: Value) -> Outcome<K> {
-        patch["metadata"]["resourceVersion"] = resource.resource_version().into();
-        in_time(self.api().patch(&resource.name_any(), &PatchParams::default(), &Patch::Merge(patch))).await
+    /// Applies the patch that `decide` gives, if any, to the resource as it is by then.
+    pub async fn edit<K: Kind>(
+        &self,
+        resource: K,
+        decide: impl Fn(&K) -> Outcome<Option<Value>>,
+    ) -> Outcome<K> {
+        let decide = &decide;
+        let write = |resource: K| async move {
+            let Some(mut patch) = decide(&resource)? else { return Ok(resource) };
+            patch["metadata"]["resourceVersion"] = resource.resource_version().into();
+            in_time(self.api().patch(&resource.name_any(), &PatchParams::default(), &Patch::Merge(patch)))
+                .await
+        };
+        self.write_latest(resource, write).await
     }
 
-    /// Fails with `Aborted` if the resource has changed since it was read. Returns it, unless it is gone at once.
-    pub async fn delete<K: Kind>(&self, resource: &K) -> Outcome<Option<K>> {
-        let unchanged = Preconditions { uid: resource.uid(), resource_version: resource.resource_version() };
-        let options = DeleteParams::default().preconditions(unchanged);
-        let deleted = async {
-            match self.api::<K>().delete(&resource.name_any(), &options).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-                other => other.map(|answer| answer.left()),
-            }
+    /// Deletes the resource, if `allow` does so as it is by then. Returns it, unless it is gone at once.
+    pub async fn delete<K: Kind>(&self, resource: K, allow: fn(&K) -> Outcome) -> Outcome<Option<K>> {
+        let write = |resource: K| async move {
+            allow(&resource)?;
+            let unchanged =
+                Preconditions { uid: resource.uid(), resource_version: resource.resource_version() };
+            let options = DeleteParams::default().preconditions(unchanged);
+            let deleted = async {
+                match self.api::<K>().delete(&resource.name_any(), &options).await {
+                    Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+                    other => other.map(|answer| answer.left()),
+                }
+            };
+            in_time(deleted).await
         };
-        in_time(deleted).await
+        self.write_latest(resource, write).await
+    }
+
+    /// The agent writes a status whenever it likes, so a `write` that finds the resource changed is tried on a new reading.
+    async fn write_latest<K: Kind, T, Write: Future<Output = Outcome<T>>>(
+        &self,
+        mut resource: K,
+        write: impl Fn(K) -> Write,
+    ) -> Outcome<T> {
+        let (name, uid) = (resource.name_any(), resource.uid());
+        for _ in 1..WRITE_ATTEMPTS {
+            let conflict = match write(resource).await {
+                Err(failure) if failure.code == Code::Aborted => failure,
+                written => return written,
+            };
+            resource = self.find::<K>(&name).await?.filter(|found| found.uid() == uid).ok_or(conflict)?;
+        }
+        write(resource).await
     }
 
     /// Waits until the resource is settled or gone, or patience ends, and returns it as it is then.
@@ -100,5 +134,65 @@ impl Cluster {
             Err(_) => self.find(&name).await?,
         };
         Ok(found.filter(is_same))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::llv;
+
+    fn at_version(version: usize, uid: &str) -> LVMLogicalVolume {
+        llv(json!({"metadata": {"uid": uid, "resourceVersion": version.to_string()}}))
+    }
+
+    /// An API server on which the agent gets in just before each of the first `conflicts` writes. Its volume has this `uid`.
+    fn contended(conflicts: usize, uid: &'static str) -> Cluster {
+        let version = Arc::new(AtomicUsize::new(0));
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let is_lost = request.method() != "GET" && version.load(Ordering::Relaxed) < conflicts;
+            let (code, body) = if is_lost {
+                version.fetch_add(1, Ordering::Relaxed);
+                (409, json!({"kind": "Status", "status": "Failure", "reason": "Conflict", "code": 409}))
+            } else {
+                (200, json!(at_version(version.load(Ordering::Relaxed), uid)))
+            };
+            std::future::ready(
+                http::Response::builder().status(code).body(Body::from(body.to_string().into_bytes())),
+            )
+        });
+        Cluster::new(kube::Client::new(server, "default"))
+    }
+
+    #[tokio::test]
+    async fn a_write_that_loses_to_the_agent_is_repeated_a_few_times_and_only_on_the_same_volume() {
+        for (conflicts, uid, expected) in
+            [(3, "same", None), (4, "same", Some(Code::Aborted)), (1, "other", Some(Code::Aborted))]
+        {
+            let edited = contended(conflicts, uid).edit(at_version(0, "same"), |_| Ok(Some(json!({})))).await;
+            let deleted = contended(conflicts, uid).delete(at_version(0, "same"), |_| Ok(())).await;
+            assert_eq!([edited.err(), deleted.err()].map(|it| it.map(|it| it.code)), [expected; 2]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_repeated_write_is_decided_anew() {
+        fn allow(volume: &LVMLogicalVolume) -> Outcome {
+            let is_unchanged = volume.resource_version().as_deref() == Some("0");
+            if is_unchanged { Ok(()) } else { Err(Failure::precondition("it is mounted now")) }
+        }
+        let decide = |volume: &LVMLogicalVolume| allow(volume).map(|()| Some(json!({})));
+        let edited = contended(1, "same").edit(at_version(0, "same"), decide).await;
+        let deleted = contended(1, "same").delete(at_version(0, "same"), allow).await;
+        assert_eq!(
+            [edited.err(), deleted.err()].map(|it| it.map(|it| it.code)),
+            [Some(Code::FailedPrecondition); 2]
+        );
     }
 }

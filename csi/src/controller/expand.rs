@@ -7,10 +7,9 @@ use tonic::Code;
 
 use super::Service;
 use crate::failure::{Failure, Outcome};
-use crate::plan::growth::{self, Growth};
-use crate::plan::placement;
 use crate::plan::progress::{Progress, Reported};
 use crate::plan::request::{Sizes, required};
+use crate::plan::{growth, placement};
 
 impl Service {
     pub(super) async fn expand(
@@ -23,11 +22,8 @@ impl Service {
         let sizes = Sizes::read(Some(range))?;
         let volume = self.cluster.get(id).await?;
         let extent = placement::extent_of(&self.cluster.group_of(&volume).await?);
-        let capacity_bytes = match growth::next(&volume, sizes, extent)? {
-            Growth::Reached { bytes } => bytes,
-            Growth::Ask(patch) => self.until_grown(self.cluster.patch(&volume, patch).await?, sizes).await?,
-            Growth::Await => self.until_grown(volume, sizes).await?,
-        };
+        let asked = self.cluster.edit(volume, |volume| growth::request(volume, sizes, extent)).await?;
+        let capacity_bytes = self.until_grown(asked, sizes).await?;
         let form = request.volume_capability.as_ref().and_then(|capability| capability.access_type.as_ref());
         let node_expansion_required = !matches!(form, Some(AccessType::Block(_)));
         Ok(ControllerExpandVolumeResponse { capacity_bytes, node_expansion_required })
@@ -35,7 +31,9 @@ impl Service {
 
     async fn until_grown(&self, volume: LVMLogicalVolume, sizes: Sizes) -> Outcome<i64> {
         let vanished = volume.failure(Code::NotFound, "it was deleted while it was being grown");
-        let volume = self.cluster.until(volume, Reported::is_settled).await?.ok_or(vanished)?;
+        let is_over =
+            |found: &LVMLogicalVolume| found.made_bytes() >= Some(sizes.least) || found.is_settled();
+        let volume = self.cluster.until(volume, is_over).await?.ok_or(vanished)?;
         let bytes = volume.made_bytes().unwrap_or(0);
         match volume.progress() {
             _ if bytes >= sizes.least => Ok(bytes),
@@ -44,7 +42,8 @@ impl Service {
             Progress::Failed(cause) => Err(volume.failure(Code::Unavailable, &cause)),
             Progress::NoSpace(cause) => {
                 // Left in the spec, the size would be taken as soon as it is free, whoever that was promised to.
-                self.cluster.patch(&volume, growth::resize(bytes)).await?;
+                let volume =
+                    self.cluster.edit(volume, |volume| Ok(volume.made_bytes().map(growth::resize))).await?;
                 // Only after this code does Kubernetes let the user ask for less. It still tries again, slowly.
                 Err(volume.failure(Code::OutOfRange, &cause))
             }

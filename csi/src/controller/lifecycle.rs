@@ -43,12 +43,7 @@ impl Service {
     }
 
     async fn remove<K: Reported>(&self, resource: K) -> Outcome {
-        if marks::is_mounted(&resource) {
-            let cause = format!("it is mounted, as its finalizer {} says", marks::MOUNTED);
-            return Err(resource.failure(Code::FailedPrecondition, &cause));
-        }
-        // This fails if a node has marked it as mounted meanwhile.
-        let Some(leaving) = self.cluster.delete(&resource).await? else { return Ok(()) };
+        let Some(leaving) = self.cluster.delete(resource, check_unmounted).await? else { return Ok(()) };
         let is_stuck = |found: &K| matches!(found.progress(), Progress::Failed(_));
         let Some(left) = self.cluster.until(leaving, is_stuck).await? else { return Ok(()) };
         Err(match left.progress() {
@@ -59,4 +54,12 @@ impl Service {
             Progress::Done => left.failure(Code::DeadlineExceeded, "it has not been removed yet"),
         })
     }
+}
+
+fn check_unmounted<K: Reported>(resource: &K) -> Outcome {
+    if marks::is_mounted(resource) {
+        let cause = format!("it is mounted, as its finalizer {} says", marks::MOUNTED);
+        return Err(resource.failure(Code::FailedPrecondition, &cause));
+    }
+    Ok(())
 }

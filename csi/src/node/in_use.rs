@@ -10,7 +10,6 @@ use std::time::Duration;
 use headroom_cluster::resources::LVMLogicalVolume;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use serde_json::Value;
 use slog::{Logger, warn};
 use tonic::Code;
 
@@ -22,8 +21,6 @@ use crate::plan::{marks, mounts, placement};
 
 /// Between two searches for finalizers that no call will remove, such as after a reboot that a pod did not survive.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10 * 60);
-/// For a write that loses to the agent's.
-const WRITE_ATTEMPTS: usize = 4;
 
 impl Node {
     /// Fails with `NotFound` unless the volume is on this node.
@@ -59,23 +56,6 @@ impl Node {
         }
     }
 
-    /// Applies the patch that `edit` gives, if any, to the volume as it is by then.
-    pub(super) async fn mark(
-        &self,
-        mut volume: LVMLogicalVolume,
-        edit: impl Fn(&LVMLogicalVolume) -> Option<Value>,
-    ) -> Outcome<LVMLogicalVolume> {
-        let mut attempts = 1;
-        while let Some(patch) = edit(&volume) {
-            match self.cluster.patch(&volume, patch).await {
-                Err(conflict) if conflict.code == Code::Aborted && attempts < WRITE_ATTEMPTS => attempts += 1,
-                written => return written,
-            }
-            volume = self.cluster.get(&volume.name_any()).await?;
-        }
-        Ok(volume)
-    }
-
     /// Removes the finalizer, unless the volume is still mounted somewhere. The caller has the volume's turn.
     pub(super) async fn release(&self, id: &str) -> Outcome {
         if self.is_mounted(id).await? {
@@ -86,7 +66,9 @@ impl Node {
             volume.labels().get(marks::MOUNTED).is_some_and(|node| *node != self.name)
         };
         match self.cluster.find(id).await?.filter(|volume| !is_marked_elsewhere(volume)) {
-            Some(volume) => self.mark(volume, |volume| marks::mounted_on(volume, None)).await.map(drop),
+            Some(volume) => {
+                self.cluster.edit(volume, |volume| Ok(marks::mounted_on(volume, None))).await.map(drop)
+            }
             None => Ok(()),
         }
     }

@@ -33,7 +33,8 @@ impl Node {
         let file = format!("{path}/{STAGED_DEVICE}");
         let (as_filesystem, as_block) = (table.own_at(&path, &device)?, table.own_at(&file, &device)?);
 
-        let volume = self.mark(volume, |volume| marks::mounted_on(volume, Some(&self.name))).await?;
+        let volume =
+            self.cluster.edit(volume, |volume| Ok(marks::mounted_on(volume, Some(&self.name)))).await?;
         let staged = match (&access.form, as_filesystem, as_block) {
             (Form::Block, None, None) => self.stage_block(volume, &device, &path, &file).await,
             (Form::Block, None, Some(_)) => Ok(()),
@@ -56,7 +57,7 @@ impl Node {
         path: &str,
         file: &str,
     ) -> Outcome {
-        self.mark(volume, marks::used).await?;
+        self.cluster.edit(volume, |volume| Ok(marks::used(volume))).await?;
         for command in
             [command::make_folder(path), command::make_file(file), command::bind(&[], &device.path, file)]
         {
@@ -93,7 +94,7 @@ impl Node {
                 if let Some(format) = format {
                     self.host.run(&format).await?;
                 }
-                self.mark(volume, marks::used).await?;
+                self.cluster.edit(volume, |volume| Ok(marks::used(volume))).await?;
                 self.host.run(&command::make_folder(path)).await?;
                 self.host.run(&stage::mount(device, filesystem, options, path)).await?;
                 filesystem

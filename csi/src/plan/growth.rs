@@ -10,26 +10,15 @@ use super::progress::Reported;
 use super::request::Sizes;
 use crate::failure::Outcome;
 
-#[derive(Debug, PartialEq)]
-pub enum Growth {
-    Reached { bytes: i64 },
-    Ask(Value),
-    Await,
-}
-
-pub fn next(volume: &LVMLogicalVolume, sizes: Sizes, extent: i64) -> Outcome<Growth> {
+/// The patch that asks for these `sizes`, unless the volume has them or has been asked.
+pub fn request(volume: &LVMLogicalVolume, sizes: Sizes, extent: i64) -> Outcome<Option<Value>> {
     let made = volume.made_bytes().filter(|_| !marks::is_deleted(volume));
     let bytes =
         made.ok_or_else(|| volume.failure(Code::FailedPrecondition, "it is being made or deleted"))?;
     sizes.check_rounded(sizes.least.max(bytes), extent)?;
-    Ok(if bytes >= sizes.least {
-        Growth::Reached { bytes }
-    } else if quantity::parse(&volume.spec.size.to_string()).is_ok_and(|asked| asked == sizes.least) {
-        Growth::Await
-    } else {
-        // This may lower a request that failed, but never below what the volume has.
-        Growth::Ask(resize(sizes.least))
-    })
+    let is_asked = quantity::parse(&volume.spec.size.to_string()).is_ok_and(|asked| asked == sizes.least);
+    // This may lower a request that failed, but never below what the volume has.
+    Ok((bytes < sizes.least && !is_asked).then(|| resize(sizes.least)))
 }
 
 pub fn resize(bytes: i64) -> Value {
@@ -45,14 +34,14 @@ mod tests {
     fn a_volume_is_asked_once_and_never_to_shrink() {
         for (asked, actual, least, most, expected) in [
             ("1Gi", "1Gi", 2 * GI, i64::MAX, "\"2Gi\""),
-            ("2Gi", "1Gi", 2 * GI, i64::MAX, "Await"),
+            ("2Gi", "1Gi", 2 * GI, i64::MAX, "None"),
             ("9Gi", "1Gi", 2 * GI, i64::MAX, "\"2Gi\""),
-            ("2Gi", "2Gi", GI, i64::MAX, "Reached { bytes: 2147483648 }"),
+            ("2Gi", "2Gi", GI, i64::MAX, "None"),
             ("2Gi", "2Gi", GI, GI, "OutOfRange"),
             ("1Gi", "", 2 * GI, i64::MAX, "FailedPrecondition"),
         ] {
             let volume = llv(json!({"spec": {"size": asked}, "status": {"actualSize": actual}}));
-            assert_has(next(&volume, Sizes { least, most }, 4 * MI), expected);
+            assert_has(request(&volume, Sizes { least, most }, 4 * MI), expected);
         }
     }
 }
